@@ -1,0 +1,87 @@
+// Command gen writes package kernel's assembly. It is a module of its own so that users never download avo.
+package main
+
+import (
+	"log"
+
+	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo's instructions read as assembly when unqualified
+	"github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// target is an instruction set.
+type target struct {
+	name   string
+	lanes  int
+	vector func() reg.VecVirtual
+}
+
+func (t target) bytes() int { return 4 * t.lanes }
+
+func (t target) zero() reg.VecVirtual {
+	v := t.vector()
+	VXORPS(v, v, v)
+	return v
+}
+
+func (t target) load(from operand.Mem) reg.VecVirtual {
+	v := t.vector()
+	VMOVUPS(from, v)
+	return v
+}
+
+// broadcast fills a vector with a float32 argument.
+func (t target) broadcast(name string) reg.VecVirtual {
+	v := t.vector()
+	VBROADCASTSS(slot(name), v)
+	return v
+}
+
+func argument(name string) reg.Register { return Load(Param(name), GP64()) }
+
+// slot addresses an argument where it lies, which saves a register.
+func slot(name string) operand.Mem {
+	component, err := Param(name).Resolve()
+	if err != nil {
+		log.Fatal(err)
+	}
+	return component.Addr
+}
+
+func copyOf(from operand.Op) reg.GPVirtual {
+	r := GP64()
+	MOVQ(from, r)
+	return r
+}
+
+func function(name, signature string) {
+	TEXT(name, 0, signature)
+	Pragma("noescape")
+}
+
+func finish() {
+	VZEROUPPER()
+	RET()
+}
+
+func main() {
+	ConstraintExpr("!noasm")
+	avx2, avx512 := target{"AVX2", 8, YMM}, target{"AVX512", 16, ZMM}
+	gemm(avx2, 2)
+	for vectors := 1; vectors <= 4; vectors++ {
+		gemm(avx512, vectors)
+	}
+	weights := newConstantPool()
+	for _, t := range []target{avx2, avx512} {
+		blend(t)
+		gate(t)
+		channelSums(t)
+		for _, m := range winogradMatrices() {
+			transform(t, m, weights)
+		}
+	}
+	Generate()
+	if err := writeMatrices("../winograd_matrices.go"); err != nil {
+		log.Fatal(err)
+	}
+}
