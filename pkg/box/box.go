@@ -13,3 +13,47 @@ type Detection struct {
 	Class int
 	Score float32
 }
+
+// Width is negative if the box is inverted.
+func (b Box) Width() float32 { return b.X1 - b.X0 }
+
+// Height is negative if the box is inverted.
+func (b Box) Height() float32 { return b.Y1 - b.Y0 }
+
+// Area is 0 for an empty or inverted box.
+func (b Box) Area() float32 {
+	if b.X1 > b.X0 && b.Y1 > b.Y0 {
+		return b.Width() * b.Height()
+	}
+	return 0
+}
+
+// Intersect returns the part that both boxes cover, or the zero Box if there is none.
+func (b Box) Intersect(other Box) Box {
+	both := Box{max(b.X0, other.X0), max(b.Y0, other.Y0), min(b.X1, other.X1), min(b.Y1, other.Y1)}
+	if both.X1 > both.X0 && both.Y1 > both.Y0 {
+		return both
+	}
+	return Box{}
+}
+
+// IoU is the area of the boxes' intersection over that of their union, and 0 if either is empty.
+func IoU(a, b Box) float32 {
+	shared := a.Intersect(b).Area()
+	if shared == 0 {
+		return 0
+	}
+	return shared / (a.Area() + b.Area() - shared)
+}
+
+// Around returns the smallest box that holds the points, or the zero Box if there are none.
+func Around(points []Point) Box {
+	if len(points) == 0 {
+		return Box{}
+	}
+	b := Box{points[0].X, points[0].Y, points[0].X, points[0].Y}
+	for _, p := range points[1:] {
+		b = Box{min(b.X0, p.X), min(b.Y0, p.Y), max(b.X1, p.X), max(b.Y1, p.Y)}
+	}
+	return b
+}

@@ -1,0 +1,100 @@
+package box
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Suppress is greedy non-maximum suppression within each class: going from the best score down, it drops a detection
+// whose IoU with one already kept is above maxIoU (taken as 0 if negative). Equal scores keep their order in d.
+// The result is a new slice, best first, of any length. Time is near-linear in len(d).
+func Suppress(d []Detection, maxIoU float32) []Detection {
+	type ranked struct {
+		score float32
+		index int
+	}
+	order := make([]ranked, len(d))
+	for i := range d {
+		order[i] = ranked{d[i].Score, i}
+	}
+	slices.SortFunc(order, func(a, b ranked) int {
+		return cmp.Or(cmp.Compare(b.score, a.score), a.index-b.index)
+	})
+	var kept []Detection
+	classes := map[int]pyramid{}
+	for _, r := range order {
+		candidate := d[r.index]
+		// A box without a finite area overlaps nothing, and has no place in a grid.
+		if area := candidate.Box.Area(); area > 0 && area <= math.MaxFloat32 {
+			grids := classes[candidate.Class]
+			if grids.overlaps(candidate.Box, max(maxIoU, 0)) {
+				continue
+			}
+			classes[candidate.Class] = grids.add(candidate.Box)
+		}
+		kept = append(kept, candidate)
+	}
+	return kept
+}
+
+// pyramid holds boxes in one grid per octave of size, so that a cell has few boxes however much sizes differ.
+type pyramid []*grid
+
+// grid holds boxes whose longer side is in [side/2, side), each in the cell of its top left corner.
+type grid struct {
+	side  float64
+	boxes []Box
+	// A cell is a chain of positions in boxes, counted from 1 and ended by 0.
+	last     map[uint64]int32
+	previous []int32
+}
+
+func longerSide(b Box) float64 { return float64(max(b.Width(), b.Height())) }
+
+// cellKey may be shared by cells that are very far apart, which costs only a comparison.
+func cellKey(x, y int64) uint64 { return uint64(x)<<32 | uint64(uint32(y)) }
+
+func (g *grid) cell(coordinate float32) float64 { return math.Floor(float64(coordinate) / g.side) }
+
+func (p pyramid) add(b Box) pyramid {
+	_, exponent := math.Frexp(longerSide(b))
+	side := math.Ldexp(1, exponent)
+	at := slices.IndexFunc(p, func(g *grid) bool { return g.side == side })
+	if at < 0 {
+		at, p = len(p), append(p, &grid{side: side, last: map[uint64]int32{}})
+	}
+	g := p[at]
+	key := cellKey(int64(g.cell(b.X0)), int64(g.cell(b.Y0)))
+	g.boxes, g.previous = append(g.boxes, b), append(g.previous, g.last[key])
+	g.last[key] = int32(len(g.boxes))
+	return p
+}
+
+func (p pyramid) overlaps(b Box, maxIoU float32) bool {
+	// IoU is at most the ratio of two boxes' longer sides, which rules most grids out. The margin covers rounding.
+	side, ratio := longerSide(b), 0.999*float64(maxIoU)
+	for _, g := range p {
+		if g.side >= ratio*side && side >= ratio*g.side/2 && g.overlaps(b, maxIoU) {
+			return true
+		}
+	}
+	return false
+}
+
+func (g *grid) overlaps(b Box, maxIoU float32) bool {
+	x0, y0, x1, y1 := g.cell(b.X0)-1, g.cell(b.Y0)-1, g.cell(b.X1), g.cell(b.Y1)
+	if (x1-x0+1)*(y1-y0+1) > float64(len(g.boxes)) {
+		return slices.ContainsFunc(g.boxes, func(other Box) bool { return IoU(b, other) > maxIoU })
+	}
+	for y := int64(y0); y <= int64(y1); y++ {
+		for x := int64(x0); x <= int64(x1); x++ {
+			for at := g.last[cellKey(x, y)]; at != 0; at = g.previous[at-1] {
+				if IoU(b, g.boxes[at-1]) > maxIoU {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
