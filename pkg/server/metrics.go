@@ -1,0 +1,72 @@
+package server
+
+import (
+	"errors"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+)
+
+// MetricsOff, as Config.MetricsListen, serves no metrics.
+const MetricsOff = "off"
+
+// NewRegistry returns a registry with the process, runtime and build metrics.
+func NewRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		collectors.NewBuildInfoCollector(),
+	)
+	return registry
+}
+
+type metricsServer struct {
+	listener net.Listener
+	http     *http.Server
+}
+
+func listenForMetrics(config Config, log *zap.Logger, registry *prometheus.Registry) (*metricsServer, error) {
+	var listener net.Listener
+	var err error
+	switch config.MetricsListen {
+	case MetricsOff:
+		return nil, nil
+	case "":
+		listener, err = listenPreferring(config.DefaultMetricsListen, log)
+	default:
+		listener, err = net.Listen("tcp", config.MetricsListen)
+	}
+	if err != nil {
+		return nil, err
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	return &metricsServer{listener, &http.Server{
+		Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}}, nil
+}
+
+// listenPreferring takes address, or a free port on its host if it is in use.
+func listenPreferring(address string, log *zap.Logger) (net.Listener, error) {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		log.Warn("the usual metrics port is taken: using a free one", zap.String("taken", address))
+		return net.Listen("tcp", net.JoinHostPort(host, "0"))
+	}
+	return listener, err
+}
+
+func (m *metricsServer) serve() error { return m.http.Serve(m.listener) }
+
+func (m *metricsServer) close() { _ = m.http.Close() }

@@ -1,0 +1,254 @@
+// Package server gives a gRPC service its health, reflection, metrics, logs, panic recovery,
+// keepalive, call limits and graceful stop.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
+	"github.com/oklog/run"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
+)
+
+const (
+	maxStreamsPerConnection = 1024
+	maxHeaderBytes          = 64 << 10
+)
+
+// Config says where a server listens and how long it may take to stop.
+type Config struct {
+	Listen string
+	// MetricsListen is the address of /metrics, or "off". When empty, the server takes
+	// DefaultMetricsListen, or a free port on that host if another instance has it.
+	MetricsListen        string
+	DefaultMetricsListen string
+	StopTimeout          time.Duration
+}
+
+// Flags are those that both services take, beside their own --listen.
+type Flags struct {
+	MetricsListen string        `placeholder:"ADDR" help:"Address for Prometheus metrics, or 'off' (default: ${metrics_listen}, or a free port if that is taken)."`
+	StopTimeout   time.Duration `default:"10s" help:"How long to finish work after SIGTERM or SIGINT."`
+	LogFlags
+}
+
+// Config joins the flags with a service's own addresses.
+func (f Flags) Config(listen, defaultMetricsListen string) Config {
+	return Config{Listen: listen, MetricsListen: f.MetricsListen, DefaultMetricsListen: defaultMetricsListen, StopTimeout: f.StopTimeout}
+}
+
+// API is what a service puts on the network.
+type API struct {
+	Description *grpc.ServiceDesc
+	// Gates limit calls, by full method name.
+	Gates   map[string]*Gate
+	Options []grpc.ServerOption
+}
+
+// Service implements the methods in its API's description.
+type Service interface {
+	API() API
+	// Run does background work until ctx ends, which is after Drain.
+	Run(ctx context.Context) error
+	// Drain finishes the work in hand and ends the service's endless streams. If ctx ends
+	// first, its error says what was left.
+	Drain(ctx context.Context) error
+}
+
+// Server serves one Service.
+type Server struct {
+	config  Config
+	service Service
+	api     API
+	log     *zap.Logger
+
+	grpc     *grpc.Server
+	health   *health.Server
+	listener net.Listener
+	metrics  *metricsServer // nil when off
+	refused  *prometheus.CounterVec
+
+	// drained ends the health and reflection streams, for which GracefulStop would wait.
+	drained     context.Context
+	markDrained context.CancelFunc
+}
+
+// Listen binds the server's addresses. The caller must go on to Serve.
+func Listen(config Config, service Service, log *zap.Logger, registry *prometheus.Registry) (*Server, error) {
+	if config.Listen == "" {
+		// net.Listen would take this to mean every interface.
+		return nil, errors.New("the address to listen on is empty")
+	}
+	listener, err := net.Listen("tcp", config.Listen)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, service: service, api: service.API(), log: log, listener: listener, health: health.NewServer()}
+	if s.metrics, err = listenForMetrics(config, log, registry); err != nil {
+		return nil, errors.Join(fmt.Errorf("metrics: %w", err), listener.Close())
+	}
+	s.drained, s.markDrained = context.WithCancel(context.Background())
+	s.refused = promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
+		Name: "sparsight_calls_refused_total", Help: "Calls turned away because too many were in hand.",
+	}, []string{"method"})
+
+	calls := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
+	registry.MustRegister(calls)
+	onPanic := recovery.WithRecoveryHandler(func(value any) error { return Panicked(log, value) })
+	s.grpc = grpc.NewServer(append([]grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor(), s.logUnary, recovery.UnaryServerInterceptor(onPanic)),
+		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor(), s.logStream, recovery.StreamServerInterceptor(onPanic)),
+		grpc.InTapHandle(s.callContext),
+		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		grpc.MaxHeaderListSize(maxHeaderBytes),
+		// Timeout also sets TCP_USER_TIMEOUT, so it must outlast a slow link's stalls.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute, Timeout: time.Minute}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
+	}, s.api.Options...)...)
+
+	s.grpc.RegisterService(s.gated(*s.api.Description), service)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	s.health.SetServingStatus(s.api.Description.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	reflection.Register(s.grpc)
+	calls.InitializeMetrics(s.grpc)
+	return s, nil
+}
+
+// Panicked logs a recovered panic with its stack, and returns the status for the caller.
+func Panicked(log *zap.Logger, value any) error {
+	log.Error("recovered from a panic", zap.Any("panic", value), zap.Stack("stack"))
+	return status.Error(codes.Internal, "internal error; the service's log has the details")
+}
+
+// Addr is the address that gRPC is served on.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// MetricsAddr is the address that /metrics is served on, or "off".
+func (s *Server) MetricsAddr() string {
+	if s.metrics == nil {
+		return MetricsOff
+	}
+	return s.metrics.listener.Addr().String()
+}
+
+// Serve runs until ctx ends or a part fails, then stops within the stop timeout.
+func (s *Server) Serve(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	background, endBackground := context.WithCancel(context.WithoutCancel(ctx))
+	defer endBackground()
+
+	// The group interrupts its members in this order, so the later ones outlive the drain.
+	var group run.Group
+	var drainErr error
+	group.Add(func() error { <-ctx.Done(); return nil }, func(error) { cancel() })
+	group.Add(func() error { return s.grpc.Serve(s.listener) }, func(error) { drainErr = s.stop() })
+	group.Add(func() error { return s.service.Run(background) }, func(error) { endBackground() })
+	if s.metrics != nil {
+		group.Add(s.metrics.serve, func(error) { s.metrics.close() })
+	}
+
+	s.log.Info("listening", zap.String("address", s.Addr()), zap.String("metrics", s.MetricsAddr()))
+	if address, ok := s.listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() {
+		s.log.Warn("listening beyond loopback without TLS or authentication: keep this port on a private network")
+	}
+	err := group.Run()
+	s.log.Info("stopped")
+	return errors.Join(err, drainErr)
+}
+
+func (s *Server) stop() error {
+	s.log.Info("stopping", zap.Duration("timeout", s.config.StopTimeout))
+	ctx, cancel := context.WithTimeout(context.Background(), s.config.StopTimeout)
+	defer cancel()
+	s.health.Shutdown()
+	callsEnded := make(chan struct{})
+	go func() {
+		s.grpc.GracefulStop()
+		close(callsEnded)
+	}()
+	err := s.service.Drain(ctx)
+	s.markDrained()
+	select {
+	case <-callsEnded:
+	case <-ctx.Done():
+		s.log.Warn("the stop timeout has passed: closing any connections that remain")
+		s.grpc.Stop()
+	}
+	return err
+}
+
+// callContext makes the context that a call's reads and writes obey.
+func (s *Server) callContext(ctx context.Context, info *tap.Info) (context.Context, error) {
+	if gate := s.api.Gates[info.FullMethodName]; gate != nil && gate.limit.Timeout > 0 {
+		limited, cancel := context.WithTimeout(ctx, gate.limit.Timeout)
+		context.AfterFunc(ctx, cancel)
+		return limited, nil
+	}
+	if strings.HasPrefix(info.FullMethodName, "/grpc.") {
+		limited, cancel := context.WithCancel(ctx)
+		forget := context.AfterFunc(s.drained, cancel)
+		context.AfterFunc(ctx, func() { forget() })
+		return limited, nil
+	}
+	return ctx, nil
+}
+
+// gated returns a copy of description whose handlers first pass their gates.
+func (s *Server) gated(description grpc.ServiceDesc) *grpc.ServiceDesc {
+	description.Methods = slices.Clone(description.Methods)
+	for i, method := range description.Methods {
+		pass := s.passage(method.MethodName)
+		description.Methods[i].Handler = func(service any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (response any, err error) {
+			err = pass(ctx, func() (err error) {
+				response, err = method.Handler(service, ctx, decode, interceptor)
+				return err
+			})
+			return response, err
+		}
+	}
+	description.Streams = slices.Clone(description.Streams)
+	for i, method := range description.Streams {
+		pass := s.passage(method.StreamName)
+		description.Streams[i].Handler = func(service any, stream grpc.ServerStream) error {
+			return pass(stream.Context(), func() error { return method.Handler(service, stream) })
+		}
+	}
+	return &description
+}
+
+// passage returns a function that runs a call inside the method's gate, if it has one.
+func (s *Server) passage(method string) func(context.Context, func() error) error {
+	gate := s.api.Gates["/"+s.api.Description.ServiceName+"/"+method]
+	if gate == nil {
+		return func(_ context.Context, call func() error) error { return call() }
+	}
+	refused := s.refused.WithLabelValues(method)
+	return func(ctx context.Context, call func() error) error {
+		if err := gate.enter(ctx); err != nil {
+			if status.Code(err) == codes.ResourceExhausted {
+				refused.Inc()
+			}
+			return err
+		}
+		defer gate.leave()
+		return call()
+	}
+}
