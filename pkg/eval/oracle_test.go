@@ -1,0 +1,109 @@
+package eval
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/dataset"
+)
+
+// randomLabels has unsorted ids, crowds, empty images and a class with no objects. Its boxes are small, whole and
+// close together, so that overlaps tie and land exactly on thresholds. Class c has 100 objects, so recalls land exactly
+// on recall points.
+func randomLabels(random *rand.Rand, idFormat string) string {
+	var images, annotations []string
+	ids := random.Perm(12)
+	for _, id := range ids {
+		images = append(images, fmt.Sprintf(`{"id":`+idFormat+`,"file_name":"a.jpg","width":64,"height":64}`, id))
+	}
+	for i := range 400 {
+		category, crowd := 5, 0
+		if i >= 100 {
+			category, crowd = 2*random.IntN(2), random.IntN(12)/11
+		}
+		width, height := (1+crowd)*(8+random.IntN(13)), (1+crowd)*10
+		annotations = append(annotations, fmt.Sprintf(
+			`{"id":%d,"image_id":`+idFormat+`,"category_id":%d,"iscrowd":%d,"area":%d,"bbox":[%d,%d,%d,%d]}`,
+			i+1, ids[random.IntN(10)], category, crowd, width*height, random.IntN(30), 10*random.IntN(3), width, height))
+	}
+	return fmt.Sprintf(`{"images":[%s],"annotations":[%s],"categories":[%s]}`, strings.Join(images, ","), strings.Join(annotations, ","),
+		`{"id":5,"name":"c"},{"id":0,"name":"a"},{"id":9,"name":"absent"},{"id":2,"name":"b"}`)
+}
+
+func randomDetections(random *rand.Rand, truth []dataset.Object) []box.Detection {
+	var detections []box.Detection
+	for _, object := range truth {
+		for range random.IntN(4) {
+			b := object.Box
+			b.X0 += float32(random.IntN(5) - 2)
+			b.X1 += float32(random.IntN(5) - 2)
+			b.Y1 += float32(random.IntN(2)) * random.Float32()
+			detections = append(detections, box.Detection{Box: b, Class: object.Class, Score: float32(random.IntN(20)) / 20})
+		}
+	}
+	for range random.IntN(3) * 250 {
+		x := float32(random.IntN(60))
+		detections = append(detections, box.Detection{Box: strip(x, x+10), Class: random.IntN(4), Score: float32(random.IntN(8)) / 20})
+	}
+	return detections
+}
+
+func TestAgreesWithPycocotools(t *testing.T) {
+	python := os.Getenv("SPARSIGHT_PYTHON")
+	if python == "" {
+		t.Skip("SPARSIGHT_PYTHON does not name a Python that has pycocotools")
+	}
+	for seed, c := range []struct {
+		idFormat string
+		limit    int
+	}{{"%d", 100}, {`"P%d"`, 100}, {"%d", 7}} {
+		random := rand.New(rand.NewPCG(uint64(seed), 1))
+		labels, results := filepath.Join(t.TempDir(), "labels.json"), filepath.Join(t.TempDir(), "results.json")
+		check(t, os.WriteFile(labels, []byte(randomLabels(random, c.idFormat)), 0o600))
+		set, err := dataset.LoadLabels(labels)
+		check(t, err)
+		scorer := NewScorer(set, Options{MaxDetections: c.limit})
+		for i, sample := range set.Samples[1:] {
+			scorer.Add(i+1, randomDetections(random, sample.Objects), 0)
+		}
+		var file, progress bytes.Buffer
+		check(t, scorer.WriteCOCO(&file))
+		check(t, os.WriteFile(results, file.Bytes(), 0o600))
+
+		oracle := exec.CommandContext(t.Context(), python, "../../tests/peers/coco_oracle.py", labels, results, "--max-detections", strconv.Itoa(c.limit))
+		oracle.Stderr = &progress
+		output, err := oracle.Output()
+		if err != nil {
+			t.Fatalf("%v: %s", err, &progress)
+		}
+		var want Report
+		check(t, json.Unmarshal(output, &want))
+		got := scorer.Report()
+		if got.OverLimit == 0 || got.MAP5095 < 0.05 {
+			t.Errorf("seed %d tests too little: %+v", seed, got)
+		}
+		got = Report{MAP50: got.MAP50, MAP5095: got.MAP5095, Classes: got.Classes}
+		if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-12), cmpopts.IgnoreFields(ClassReport{}, "Objects")); diff != "" {
+			t.Errorf("seed %d (-pycocotools +ours):\n%s", seed, diff)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,61 @@
+package eval
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+// Report is a set's scores. Precisions run from 0 to 1, and their means leave out classes that have no objects.
+type Report struct {
+	MAP50         float64       `json:"map50"`
+	MAP5095       float64       `json:"map50_95"`
+	BitsPerPixel  float64       `json:"bits_per_pixel"` // All frames' bits over all their pixels.
+	Bytes         int64         `json:"bytes"`
+	Images        int           `json:"images"`
+	MissingImages int           `json:"missing_images"` // Never added, so their objects count as missed.
+	MaxDetections int           `json:"max_detections"`
+	OverLimit     int           `json:"detections_over_limit"` // Left out because of MaxDetections.
+	Classes       []ClassReport `json:"classes"`
+}
+
+// ClassReport is one class's scores, which are 0 if it has no objects.
+type ClassReport struct {
+	Name    string  `json:"name"`
+	Objects int     `json:"objects"` // Crowds are not counted.
+	AP50    float64 `json:"ap50"`
+	AP5095  float64 `json:"ap50_95"`
+}
+
+// WriteTable writes the report for people, with precisions in percent.
+func (r Report) WriteTable(w io.Writer) error {
+	all := ClassReport{Name: "all (mAP)", AP50: r.MAP50, AP5095: r.MAP5095}
+	width := len(all.Name)
+	for _, class := range r.Classes {
+		all.Objects += class.Objects
+		width = max(width, utf8.RuneCountInString(class.Name))
+	}
+	var text strings.Builder
+	fmt.Fprintf(&text, "%-*s  %7s  %5s  %7s\n", width, "class", "objects", "AP50", "AP50:95")
+	for _, class := range append(r.Classes[:len(r.Classes):len(r.Classes)], all) {
+		if class.Objects == 0 {
+			fmt.Fprintf(&text, "%-*s  %7d  %5s  %7s\n", width, class.Name, 0, "-", "-")
+		} else {
+			fmt.Fprintf(&text, "%-*s  %7d  %5.1f  %7.1f\n", width, class.Name, class.Objects, 100*class.AP50, 100*class.AP5095)
+		}
+	}
+	fmt.Fprintf(&text, "\nImages: %d", r.Images)
+	if r.Bytes > 0 {
+		fmt.Fprintf(&text, ", in %d bytes (%.4f bits per pixel)", r.Bytes, r.BitsPerPixel)
+	}
+	if r.MissingImages > 0 {
+		fmt.Fprintf(&text, "\nImages without a result, whose objects count as missed: %d", r.MissingImages)
+	}
+	fmt.Fprintf(&text, "\nThe best %d detections in each image and class count", r.MaxDetections)
+	if r.OverLimit > 0 {
+		fmt.Fprintf(&text, ", which left out %d", r.OverLimit)
+	}
+	_, err := io.WriteString(w, text.String()+".\n")
+	return err
+}

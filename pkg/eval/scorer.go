@@ -1,0 +1,110 @@
+// Package eval scores detections by COCO's box mAP, as pycocotools computes it.
+package eval
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/dataset"
+)
+
+// DefaultMaxDetections is COCO's limit.
+const DefaultMaxDetections = 100
+
+// Options adjusts scoring. The zero value is COCO's definition.
+type Options struct {
+	// MaxDetections is how many detections count in each image and class, best first; 0 means DefaultMaxDetections.
+	// An image with more objects of one class cannot reach full recall.
+	MaxDetections int
+}
+
+// Scorer gathers the detections in a set's images.
+type Scorer struct {
+	set           *dataset.Set
+	maxDetections int
+	results       []result // By sample.
+}
+
+type result struct {
+	added      bool
+	found      []box.Detection // Best first.
+	frameBytes int
+}
+
+// NewScorer returns a scorer for the whole set: the objects of a sample that is never added count as missed.
+func NewScorer(set *dataset.Set, options Options) *Scorer {
+	s := &Scorer{set: set, maxDetections: options.MaxDetections, results: make([]result, len(set.Samples))}
+	if s.maxDetections <= 0 {
+		s.maxDetections = DefaultMaxDetections
+	}
+	return s
+}
+
+// Add records what was found in set.Samples[sample], and the size of its frame, replacing any earlier record.
+// Class indexes set.Classes; other detections, such as those that MatchClasses maps to -1, are left out.
+// Calls for different samples may run concurrently, and their order does not affect the result.
+func (s *Scorer) Add(sample int, found []box.Detection, frameBytes int) {
+	found = slices.DeleteFunc(slices.Clone(found), func(d box.Detection) bool { return d.Class < 0 || d.Class >= len(s.set.Classes) })
+	slices.SortStableFunc(found, func(a, b box.Detection) int { return cmp.Compare(b.Score, a.Score) })
+	s.results[sample] = result{added: true, found: found, frameBytes: frameBytes}
+}
+
+// Report scores all that has been added.
+func (s *Scorer) Report() Report {
+	report := Report{MaxDetections: s.maxDetections, Classes: make([]ClassReport, len(s.set.Classes))}
+	outcomes := make([][]outcome, len(s.set.Classes))
+	var pixels int64
+	for _, i := range s.samplesByID() {
+		sample, result := s.set.Samples[i], s.results[i]
+		if result.added {
+			report.Images++
+			report.Bytes += int64(result.frameBytes)
+			pixels += int64(sample.Width) * int64(sample.Height)
+		}
+		truth := map[int][]target{}
+		for _, object := range sample.Objects {
+			truth[object.Class] = append(truth[object.Class], target{box: object.Box, crowd: object.Crowd})
+			if !object.Crowd {
+				report.Classes[object.Class].Objects++
+			}
+		}
+		counted := map[int]int{}
+		for _, d := range result.found {
+			if counted[d.Class]++; counted[d.Class] > s.maxDetections {
+				report.OverLimit++
+				continue
+			}
+			outcomes[d.Class] = append(outcomes[d.Class], match(d, truth[d.Class]))
+		}
+	}
+	report.MissingImages = len(s.results) - report.Images
+	if pixels > 0 {
+		report.BitsPerPixel = 8 * float64(report.Bytes) / float64(pixels)
+	}
+	scored := 0.0
+	for i := range report.Classes {
+		class := &report.Classes[i]
+		class.Name = s.set.Classes[i]
+		if class.Objects > 0 {
+			class.AP50, class.AP5095 = averagePrecisions(outcomes[i], class.Objects)
+			report.MAP50, report.MAP5095, scored = report.MAP50+class.AP50, report.MAP5095+class.AP5095, scored+1
+		}
+	}
+	report.MAP50 /= max(scored, 1)
+	report.MAP5095 /= max(scored, 1)
+	return report
+}
+
+// samplesByID gives the order in which pycocotools breaks ties between images.
+func (s *Scorer) samplesByID() []int {
+	order := make([]int, len(s.set.Samples))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int {
+		a, b := &s.set.Samples[i], &s.set.Samples[j]
+		return cmp.Or(cmp.Compare(a.TextID, b.TextID), cmp.Compare(a.ID, b.ID))
+	})
+	return order
+}
