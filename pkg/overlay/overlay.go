@@ -1,0 +1,140 @@
+// Package overlay draws detections on a picture, for people to look at.
+package overlay
+
+import (
+	"cmp"
+	"fmt"
+	"image"
+	"image/color"
+	"image/draw"
+	"math"
+	"slices"
+
+	"golang.org/x/image/font"
+	"golang.org/x/image/font/gofont/gomedium"
+	"golang.org/x/image/font/opentype"
+	"golang.org/x/image/math/fixed"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/raster"
+)
+
+// Draw returns a copy of img with each detection's box, class and score, in a colour for its class. Lines and text
+// grow with the picture. In a crowd, a label that would hide another box shrinks to its score, once its class has been
+// named, and one that would hide a better label is left out. Every box is drawn. Draw is safe for concurrent use.
+func Draw(img *raster.Image, found []box.Detection, classes []string) *image.RGBA {
+	out := img.RGBA()
+	// The cap keeps labels in proportion to the objects of a huge scene, which is viewed zoomed in.
+	scale := min(max(math.Sqrt(float64(img.Width)*float64(img.Height))/900, 0.9), 3)
+	line := int(math.Round(2 * scale))
+	whole := box.Box{X1: float32(img.Width), Y1: float32(img.Height)}
+	found = slices.DeleteFunc(slices.Clone(found), func(d box.Detection) bool { return d.Box.Intersect(whole).Area() == 0 })
+	slices.SortStableFunc(found, func(a, b box.Detection) int { return cmp.Compare(b.Score, a.Score) })
+	frames := make([]image.Rectangle, len(found))
+	for i, d := range slices.Backward(found) {
+		frames[i] = pixels(d.Box.Intersect(whole)).Inset(-line).Intersect(out.Rect)
+		outline(out, frames[i], line, classColour(d.Class))
+	}
+	labels, boxes, named := newLabeller(out, 12*scale), regions{}, map[int]bool{}
+	for _, frame := range frames {
+		boxes.add(frame.Inset(2 * line))
+	}
+	for i, d := range found {
+		name := fmt.Sprintf("class %d", d.Class)
+		if d.Class >= 0 && d.Class < len(classes) {
+			name = classes[d.Class]
+		}
+		score := fmt.Sprintf("%.2f", d.Score)
+		full, paint := name+" "+score, classColour(d.Class)
+		if labels.place(full, frames[i], paint, boxes) || !named[d.Class] && labels.place(full, frames[i], paint, nil) {
+			named[d.Class] = true
+		} else if !labels.place(score, frames[i], paint, boxes) {
+			labels.place(score, frames[i], paint, nil)
+		}
+	}
+	return out
+}
+
+// classColour returns colours that are light enough for black text and rare on the ground. They repeat after twelve.
+func classColour(class int) *image.Uniform {
+	palette := [...]uint32{
+		0xffe119, 0x2ee6ff, 0xff6ec7, 0xff9a1f, 0x8cff3c, 0xff6b5e, 0xb99cff, 0x3dffb5, 0x6cb0ff, 0xffffff, 0xffcfa3, 0xe36bff,
+	}
+	hex := palette[uint(class)%uint(len(palette))]
+	return image.NewUniform(color.RGBA{byte(hex >> 16), byte(hex >> 8), byte(hex), 0xff})
+}
+
+func pixels(b box.Box) image.Rectangle {
+	return image.Rect(int(b.X0+0.5), int(b.Y0+0.5), int(b.X1+0.5), int(b.Y1+0.5))
+}
+
+// outline draws a line just inside r.
+func outline(dst *image.RGBA, r image.Rectangle, line int, paint *image.Uniform) {
+	for _, edge := range []image.Rectangle{
+		image.Rect(r.Min.X, r.Min.Y, r.Max.X, r.Min.Y+line), image.Rect(r.Min.X, r.Max.Y-line, r.Max.X, r.Max.Y),
+		image.Rect(r.Min.X, r.Min.Y, r.Min.X+line, r.Max.Y), image.Rect(r.Max.X-line, r.Min.Y, r.Max.X, r.Max.Y),
+	} {
+		draw.Draw(dst, edge, paint, image.Point{}, draw.Src)
+	}
+}
+
+// labeller writes labels that do not cover one another.
+type labeller struct {
+	dst    *image.RGBA
+	face   font.Face
+	placed regions
+}
+
+func newLabeller(dst *image.RGBA, size float64) labeller {
+	typeface, err := opentype.Parse(gomedium.TTF)
+	if err != nil {
+		panic(err) // The font is compiled in.
+	}
+	face, err := opentype.NewFace(typeface, &opentype.FaceOptions{Size: size, DPI: 72, Hinting: font.HintingFull})
+	if err != nil {
+		panic(err)
+	}
+	return labeller{dst: dst, face: face, placed: regions{}}
+}
+
+// place writes text above the frame or else below it, within the picture, and reports whether there was room.
+func (l labeller) place(text string, frame image.Rectangle, paint *image.Uniform, avoid regions) bool {
+	metrics := l.face.Metrics()
+	height := (metrics.Ascent + metrics.Descent).Ceil()
+	margin := height / 5
+	width := font.MeasureString(l.face, text).Ceil() + 2*margin
+	x := max(0, min(frame.Min.X, l.dst.Rect.Max.X-width))
+	for _, y := range []int{frame.Min.Y - height, frame.Max.Y} {
+		y = max(0, min(y, l.dst.Rect.Max.Y-height))
+		r := image.Rect(x, y, x+width, y+height)
+		if l.placed.overlap(r) || avoid.overlap(r) {
+			continue
+		}
+		l.placed.add(r)
+		draw.Draw(l.dst, r, paint, image.Point{}, draw.Src)
+		pen := font.Drawer{Dst: l.dst, Src: image.Black, Face: l.face, Dot: fixed.P(x+margin, y+metrics.Ascent.Round())}
+		pen.DrawString(text)
+		return true
+	}
+	return false
+}
+
+// regions holds rectangles under each horizontal band that they touch, so that a search looks at few of them.
+type regions map[int][]image.Rectangle
+
+const bandHeight = 32
+
+func (s regions) add(r image.Rectangle) {
+	for band := r.Min.Y / bandHeight; band <= r.Max.Y/bandHeight; band++ {
+		s[band] = append(s[band], r)
+	}
+}
+
+func (s regions) overlap(r image.Rectangle) bool {
+	for band := r.Min.Y / bandHeight; band <= r.Max.Y/bandHeight; band++ {
+		if slices.ContainsFunc(s[band], r.Overlaps) {
+			return true
+		}
+	}
+	return false
+}

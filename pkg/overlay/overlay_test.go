@@ -1,0 +1,88 @@
+package overlay
+
+import (
+	"bytes"
+	"image"
+	"image/color"
+	"math"
+	"testing"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/raster"
+)
+
+func grey() *raster.Image {
+	img := raster.New(300, 200)
+	for i := range img.Pix {
+		img.Pix[i] = 128
+	}
+	return img
+}
+
+// ink counts the dark pixels in r, which only text makes.
+func ink(img *image.RGBA, r image.Rectangle) (count int) {
+	for y := r.Min.Y; y < r.Max.Y; y++ {
+		for x := r.Min.X; x < r.Max.X; x++ {
+			if c := img.RGBAAt(x, y); max(c.R, c.G, c.B) < 100 {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func TestBoxesSurroundObjectsInTheirClassColour(t *testing.T) {
+	img := grey()
+	out := Draw(img, []box.Detection{
+		{Box: box.Box{X0: 20, Y0: 50, X1: 80, Y1: 90}, Score: 0.5},
+		{Box: box.Box{X0: 150, Y0: 50, X1: 200, Y1: 90}, Class: 1, Score: 0.9},
+	}, []string{"ship"})
+	yellow, cyan, ground := color.RGBA{0xff, 0xe1, 0x19, 0xff}, color.RGBA{0x2e, 0xe6, 0xff, 0xff}, color.RGBA{128, 128, 128, 255}
+	for at, want := range map[image.Point]color.RGBA{
+		{19, 70}: yellow, {80, 70}: yellow, {50, 49}: yellow, {50, 90}: yellow, {149, 70}: cyan,
+		{20, 50}: ground, {79, 89}: ground, {17, 70}: ground,
+	} {
+		if got := out.RGBAAt(at.X, at.Y); got != want {
+			t.Errorf("pixel %v is %v, want %v", at, got, want)
+		}
+	}
+	if ink(out, image.Rect(18, 30, 80, 48)) < 30 || ink(out, image.Rect(148, 30, 230, 48)) < 30 {
+		t.Error("a box has no text above it")
+	}
+	if !bytes.Equal(img.Pix, grey().Pix) {
+		t.Error("the source was changed")
+	}
+}
+
+func TestLabelAtACornerStaysInView(t *testing.T) {
+	draw := func(b box.Box) int {
+		out := Draw(grey(), []box.Detection{{Box: b, Score: 0.9}}, []string{"storage_tank"})
+		return ink(out, out.Rect)
+	}
+	if corner, middle := draw(box.Box{X0: 285, Y0: -5, X1: 310, Y1: 210}), draw(box.Box{X0: 50, Y0: 50, X1: 90, Y1: 90}); corner != middle {
+		t.Errorf("%d pixels of text at the corner and %d in the middle", corner, middle)
+	}
+}
+
+func TestLabelsDoNotHideNeighbours(t *testing.T) {
+	var crowd []box.Detection
+	for i := range 12 {
+		x, y := float32(20+i%4*50), float32(20+i/4*55+i%2*20)
+		crowd = append(crowd, box.Detection{Box: box.Box{X0: x, Y0: y, X1: x + 30, Y1: y + 30}, Score: 1 - float32(i)/20})
+	}
+	out := Draw(grey(), crowd, []string{"storage_tank"})
+	for _, d := range crowd {
+		if r := pixels(d.Box); ink(out, r.Inset(2)) > 0 || ink(out, r.Inset(-18)) == 0 {
+			t.Errorf("the box at %v has text in it, or none beside it", r)
+		}
+	}
+}
+
+func TestBoxesOutsideThePictureDrawNothing(t *testing.T) {
+	out := Draw(grey(), []box.Detection{
+		{Box: box.Box{X0: float32(math.NaN()), X1: 9, Y1: 9}}, {Box: box.Box{X0: 1e30, X1: 2e30, Y1: 9}, Class: -1},
+	}, nil)
+	if !bytes.Equal(out.Pix, grey().RGBA().Pix) {
+		t.Error("something was drawn")
+	}
+}
