@@ -142,9 +142,12 @@ func (r *cocoReader) addImage(image cocoImage) error {
 		Path:  filepath.FromSlash(strings.ReplaceAll(image.FileName, `\`, "/")), // Tools on Windows write backslashes.
 		Width: int(image.Width), Height: int(image.Height),
 	}
-	sample.ID, _ = image.ID.number()
+	sample.ID = int64(len(r.samples) + 1)
+	if number, ok := image.ID.number(); ok {
+		sample.ID = number
+	}
 	if image.ID.quoted {
-		sample.ID, sample.TextID = int64(len(r.samples)+1), image.ID.key
+		sample.TextID = image.ID.key
 	}
 	r.sampleAt[image.ID.key] = len(r.samples)
 	r.samples = append(r.samples, sample)

@@ -28,7 +28,7 @@ type Object struct {
 // Sample is one image and its objects, in the labels' order.
 type Sample struct {
 	ID            int64
-	TextID        string // The id, where the labels give it as a string. ID is then the image's position, from 1.
+	TextID        string // The id, where the labels give it as a string. Unless it is a number, ID is the position, from 1.
 	Path          string
 	Width, Height int
 	Objects       []Object

@@ -52,10 +52,10 @@ func (r Report) WriteTable(w io.Writer) error {
 	if r.MissingImages > 0 {
 		fmt.Fprintf(&text, "\nImages without a result, whose objects count as missed: %d", r.MissingImages)
 	}
-	fmt.Fprintf(&text, "\nThe best %d detections in each image and class count", r.MaxDetections)
+	fmt.Fprintf(&text, "\nLimit on detections per image and class: %d", r.MaxDetections)
 	if r.OverLimit > 0 {
 		fmt.Fprintf(&text, ", which left out %d", r.OverLimit)
 	}
-	_, err := io.WriteString(w, text.String()+".\n")
+	_, err := io.WriteString(w, text.String()+"\n")
 	return err
 }

@@ -66,6 +66,7 @@ func Open(path string) (*Image, error) {
 
 // Decode reads a JPEG or PNG file. A JPEG is turned upright by its EXIF orientation. Transparent pixels are laid over
 // black, as missing data is in aerial imagery, and 16-bit samples keep their high byte.
+// JPEG has no checksum, so damage that leaves its coding valid, as a flipped bit often does, passes unnoticed.
 func Decode(data []byte) (*Image, error) {
 	decode, err := decoderFor(data)
 	if err != nil {

@@ -8,10 +8,14 @@ import (
 
 // Marker codes, from T.81 table B.1.
 const (
+	markerSOF0 = 0xc0
+	markerSOF1 = 0xc1
+	markerSOF2 = 0xc2
 	markerRST0 = 0xd0
 	markerRST7 = 0xd7
 	markerEOI  = 0xd9
 	markerSOS  = 0xda
+	markerDRI  = 0xdd
 	markerAPP1 = 0xe1
 )
 
@@ -21,7 +25,7 @@ const maxScans = 100
 
 // inspectJPEG walks a file's segments (T.81 B.1.1) to its end marker and returns its EXIF orientation, 0 if it has none.
 func inspectJPEG(data []byte) (orientation int, err error) {
-	scans := 0
+	scans, subsampled, restarts := 0, false, false
 	for rest := data[2:]; ; {
 		at := bytes.IndexByte(rest, 0xff)
 		if at < 0 || at+1 == len(rest) {
@@ -42,12 +46,23 @@ func inspectJPEG(data []byte) (orientation int, err error) {
 		if end > len(rest) {
 			return 0, truncated()
 		}
-		if tiff, ok := bytes.CutPrefix(rest[3:end], []byte("Exif\x00\x00")); ok && marker == markerAPP1 && orientation == 0 {
-			orientation = exifOrientation(tiff)
-		}
-		if marker == markerSOS {
+		switch body := rest[3:end]; marker {
+		case markerAPP1:
+			if tiff, ok := bytes.CutPrefix(body, []byte("Exif\x00\x00")); ok && orientation == 0 {
+				orientation = exifOrientation(tiff)
+			}
+		case markerSOF0, markerSOF1, markerSOF2:
+			subsampled = len(body) > 7 && body[5] > 1 && body[7] != 0x11
+		case markerDRI:
+			restarts = string(body) != "\x00\x00"
+		case markerSOS:
 			if scans++; scans > maxScans {
 				return 0, fmt.Errorf("%w: the JPEG file has over %d scans", ErrTooLarge, maxScans)
+			}
+			// In a scan of one component, restart intervals count blocks (T.81 A.2.2), but image/jpeg counts groups of them.
+			if subsampled && restarts && len(body) > 0 && body[0] == 1 {
+				return 0, fmt.Errorf("%w: a progressive JPEG with both restart markers and subsampled colour; save it as baseline",
+					ErrUnsupported)
 			}
 		}
 		rest = rest[end:]
