@@ -162,9 +162,9 @@ func TestFalseSizesAreRefusedCheaply(t *testing.T) {
 	files := smallFiles(t)
 	claimJPEG := func(width, height uint16) []byte {
 		file := slices.Clone(files["jpeg"])
-		frame := file[bytes.Index(file, []byte{0xff, 0xc0}):]
-		binary.BigEndian.PutUint16(frame[5:], height)
-		binary.BigEndian.PutUint16(frame[7:], width)
+		_, frame, _ := bytes.Cut(file, []byte{0xff, markerSOF0})
+		binary.BigEndian.PutUint16(frame[3:], height)
+		binary.BigEndian.PutUint16(frame[5:], width)
 		return file
 	}
 	claimPNG := func(width, height uint32) []byte {
