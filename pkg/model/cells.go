@@ -1,0 +1,61 @@
+package model
+
+import (
+	"image"
+	"math"
+	"math/rand/v2"
+
+	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/sampling"
+)
+
+// Large blocks code well and small ones detect well, so the stem starts with a fixed linear map from a block's
+// measurements to the lowest frequencies of each 8×8 cell in it.
+const (
+	cellSide  = 8
+	cellWidth = 32 // the sum of cellReads
+)
+
+var cellReads = [3]int{24, 4, 4}
+
+// typicalSpread is roughly the size of a cell's cosine coefficient in aerial images. Dividing by it evens out the inputs.
+func typicalSpread(channel int, frequency image.Point) float64 {
+	mean, firstWave := 800., 120.
+	if channel > 0 {
+		mean, firstWave = 120, 25
+	}
+	if frequency == (image.Point{}) {
+		return mean
+	}
+	return firstWave / math.Hypot(float64(frequency.X), float64(frequency.Y))
+}
+
+func (m *Model) initialiseCells(filter nn.Tensor, _ *rand.Rand) {
+	projection := m.Profile.Projection
+	block, side := projection.BlockSize, projection.BlockSize/cellSide
+	cosines, err := sampling.NewDCT(cellSide, cellReads)
+	if err != nil {
+		panic(err) // the arguments are constants
+	}
+	frequencies, pixels := sampling.Frequencies(cellSide), make([]float32, cellSide*cellSide)
+	input, firstOutput := 0, 0
+	for channel, reads := range m.Architecture.Reads {
+		for row := range reads {
+			pattern := projection.Rows[channel][row*block*block:]
+			for cell := range side * side {
+				for y := range cellSide {
+					copy(pixels[y*cellSide:][:cellSide], pattern[(cell/side*cellSide+y)*block+cell%side*cellSide:])
+				}
+				for k := range cellReads[channel] {
+					var overlap float32
+					for i, v := range pixels {
+						overlap += v * cosines.Rows[channel][k*len(pixels)+i]
+					}
+					filter.Pixel(0, 0, input)[cell*cellWidth+firstOutput+k] = overlap / float32(typicalSpread(channel, frequencies[k]))
+				}
+			}
+			input++
+		}
+		firstOutput += cellReads[channel]
+	}
+}

@@ -1,0 +1,91 @@
+package model
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/profile"
+)
+
+// MaxClasses is the most classes that a model can have.
+const MaxClasses = 4096
+
+// Model is a network with its weights. Several goroutines may read one, but must build graphs from it one at a time.
+type Model struct {
+	Architecture Architecture
+	Classes      []string
+	Profile      *profile.Profile
+	Weights      *nn.Weights
+	// Training says how the weights were made.
+	Training string
+
+	id string
+}
+
+// New returns an untrained model.
+func New(architecture Architecture, classes []string, p *profile.Profile, seed uint64) (*Model, error) {
+	m := &Model{Architecture: architecture, Classes: classes, Profile: p, Weights: nn.OpenWeights(nil, seed)}
+	return m, m.complete()
+}
+
+// complete checks the model and makes Weights list all its parameters.
+func (m *Model) complete() error {
+	if len(m.Classes) < 1 || len(m.Classes) > MaxClasses {
+		return fmt.Errorf("%d classes: a model has 1 to %d", len(m.Classes), MaxClasses)
+	}
+	if err := m.Architecture.validate(m.Profile.Projection); err != nil {
+		return err
+	}
+	_, err := m.Build(nn.NewGraph(m.Weights))
+	return err
+}
+
+// WithClasses returns a copy to fine-tune on other classes. Class i starts from this model's class inherits[i],
+// or from nothing where that is negative.
+func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Model, error) {
+	tuned, err := New(m.Architecture, classes, m.Profile, seed)
+	if err != nil {
+		return nil, err
+	}
+	for i, param := range tuned.Weights.Params() {
+		old := m.Weights.Params()[i]
+		if !strings.Contains(param.Name, "."+outputLayer+".") {
+			copy(param.Data, old.Data)
+			continue
+		}
+		for row := range param.Shape[2] {
+			to, from := Prediction(param.Pixel(0, 0, row)), Prediction(old.Pixel(0, 0, row))
+			copy(to.Sides(), from.Sides())
+			for class, source := range inherits {
+				if source >= 0 {
+					to.Logits(len(classes))[class] = from.Logits(len(m.Classes))[source]
+				}
+			}
+		}
+	}
+	return tuned, nil
+}
+
+// ID names the file that the model was read from by its content. It is empty for a model that was never in one.
+func (m *Model) ID() string { return m.id }
+
+// Parameters counts the trainable weights.
+func (m *Model) Parameters() (count int) {
+	for _, param := range m.Weights.Params() {
+		if param.Role.Trainable() {
+			count += len(param.Data)
+		}
+	}
+	return count
+}
+
+// MACs counts the network's multiply-accumulates for one image.
+func (m *Model) MACs(width, height int) int64 {
+	network, _ := m.build(nn.NewGraph(m.Weights), m.InputShape(1, width, height))
+	macs, err := network.Graph.MACs(network.Levels)
+	if err != nil {
+		return 0 // the size is empty: complete has checked all else
+	}
+	return macs
+}
