@@ -1,0 +1,115 @@
+package train
+
+import (
+	"math"
+
+	"github.com/sparsight/sparsight/pkg/kernel"
+	"github.com/sparsight/sparsight/pkg/nn"
+)
+
+const (
+	muonRate, muonMomentum, weightDecay = 0.015, 0.95, 0.05
+	adamRate, adamBeta1, adamBeta2      = 0.004, 0.9, 0.99
+	// statisticsRate is how fast running moments follow the batches'.
+	statisticsRate = 0.02
+)
+
+// schedule is the share of the full learning rate: a short warm-up, then level, then down to zero over the last 70%.
+func schedule(step, steps int) float32 {
+	warmUp := min(100, float32(steps)/10)
+	return min(1, float32(step+1)/warmUp, float32(steps-step)/(0.7*float32(steps)))
+}
+
+// optimiser updates one parameter: a hidden filter by Muon, anything else by Adam.
+type optimiser struct {
+	param *nn.Param
+	// state is the gradient's running mean and, for Adam, its running mean square after that.
+	state []float32
+}
+
+func newOptimiser(param *nn.Param) optimiser {
+	if param.Role == nn.HiddenFilter {
+		return optimiser{param, make([]float32, len(param.Data))}
+	}
+	return optimiser{param, make([]float32, 2*len(param.Data))}
+}
+
+// update may overwrite grad.
+func (o optimiser) update(grad []float32, step int, pace float32, scratch *[]float32) {
+	if o.param.Role == nn.HiddenFilter {
+		o.muon(grad, muonRate*pace, scratch)
+	} else {
+		o.adam(grad, step, adamRate*pace)
+	}
+}
+
+func (o optimiser) adam(grad []float32, step int, rate float32) {
+	mean, square := o.state[:len(grad)], o.state[len(grad):]
+	meanBias, squareBias := 1-math.Pow(adamBeta1, float64(step+1)), 1-math.Pow(adamBeta2, float64(step+1))
+	for i, g := range grad {
+		mean[i] += (1 - adamBeta1) * (g - mean[i])
+		square[i] += (1 - adamBeta2) * (g*g - square[i])
+		o.param.Data[i] -= rate * float32(float64(mean[i])/meanBias/(math.Sqrt(float64(square[i])/squareBias)+1e-10))
+	}
+}
+
+// muon steps along the Nesterov momentum with its singular values brought near one.
+func (o optimiser) muon(grad []float32, rate float32, scratch *[]float32) {
+	rows, cols := o.param.Shape.Pixels(), o.param.Shape.Channels()
+	mix(o.state, o.state, muonMomentum, grad, 1)
+	mix(grad, o.state, muonMomentum, grad, 1)
+	if len(*scratch) < 4*cols*cols {
+		*scratch = make([]float32, 4*cols*cols)
+	}
+	whitener := whiten(grad, rows, cols, *scratch)
+	mix(whitener, whitener, -rate*float32(math.Sqrt(max(1, float64(cols)/float64(rows)))), nil, 0)
+	weights := o.param.Data
+	mix(weights, weights, 1-rate*weightDecay, nil, 0)
+	kernel.Best().Multiply(&kernel.Product{
+		M: rows, N: cols, K: cols, A: grad, ARow: cols, ACol: 1, B: whitener, BRow: cols, C: weights, CRow: cols, Addend: weights,
+	})
+}
+
+// whiten returns Q such that x·Q is x after five Newton-Schulz steps. It iterates on the small matrix xᵀx,
+// which for a 3×3 filter takes under half the work of iterating on x.
+func whiten(x []float32, rows, cols int, scratch []float32) []float32 {
+	const a, b, c, steps = 3.4445, -4.7750, 2.0315, 5
+	size := cols * cols
+	gram, q, factor, spare := scratch[:size], scratch[size:2*size], scratch[2*size:3*size], scratch[3*size:4*size]
+	product := func(out, left, right []float32) {
+		kernel.Best().Multiply(&kernel.Product{M: cols, N: cols, K: cols, A: left, ARow: cols, ACol: 1, B: right, BRow: cols, C: out, CRow: cols})
+	}
+	kernel.Best().Multiply(&kernel.Product{M: cols, N: cols, K: rows, A: x, ARow: 1, ACol: cols, B: x, BRow: cols, C: gram, CRow: cols})
+	trace := 1e-30
+	for i := range cols {
+		trace += float64(gram[i*cols+i])
+	}
+	mix(gram, gram, float32(1/trace), nil, 0)
+	for step := range steps {
+		product(factor, gram, gram)
+		mix(factor, factor, c, gram, b)
+		for i := range cols {
+			factor[i*cols+i] += a
+		}
+		if step == 0 {
+			mix(q, factor, float32(1/math.Sqrt(trace)), nil, 0)
+		} else {
+			product(spare, q, factor)
+			q, spare = spare, q
+		}
+		if step < steps-1 {
+			product(spare, factor, gram)
+			product(gram, spare, factor)
+		}
+	}
+	return q
+}
+
+// mix sets out = x·xScale + y·yScale. Y may be nil.
+func mix(out, x []float32, xScale float32, y []float32, yScale float32) {
+	var xScales, yScales, zeros [kernel.Lanes]float32
+	for i := range xScales {
+		xScales[i], yScales[i] = xScale, yScale
+	}
+	kernel.Best().Blend(&kernel.Blend{Out: out, X: x, Y: y, XScale: xScales[:], YScale: yScales[:], Shift: zeros[:]})
+}

@@ -1,0 +1,26 @@
+package train
+
+import (
+	"fmt"
+	"io"
+	"time"
+)
+
+// Printer returns a Job.Report that writes a line at the first step, the last, and every so often between.
+// Each line gives the mean loss since the one before.
+func Printer(w io.Writer, every time.Duration) func(Progress) {
+	var (
+		printed time.Time
+		sum     Loss
+		steps   float64
+	)
+	return func(p Progress) {
+		sum, steps = Loss{sum.Class + p.Loss.Class, sum.Box + p.Loss.Box}, steps+1
+		if time.Since(printed) < every && p.Step < p.Steps {
+			return
+		}
+		fmt.Fprintf(w, "step %d/%d  class loss %.3f  box loss %.3f  %v left\n",
+			p.Step, p.Steps, sum.Class/steps, sum.Box/steps, p.Left.Round(time.Second))
+		printed, sum, steps = time.Now(), Loss{}, 0
+	}
+}

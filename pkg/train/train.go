@@ -1,0 +1,169 @@
+// Package train fits a model to labelled images, through the same sampling and network code that serves it.
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/eval"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/sampling"
+)
+
+// Recipe is everything, beside the data and the starting model, that decides a run's result.
+type Recipe struct {
+	Steps int    `json:"steps"`
+	Seed  uint64 `json:"seed"`
+	// Batch is the number of 256-pixel crops in a step. Some steps take fewer, larger crops of the same total area.
+	Batch   int     `json:"batch"`
+	Sampler string  `json:"sampler"`
+	Rate    float64 `json:"rate"`
+	// DrawnShare of the crops come from scenes that the program draws itself.
+	DrawnShare      float64 `json:"drawn_share"`
+	LearnProjection bool    `json:"learn_projection"`
+	// FitProfile refits the entropy coder to the training images. A learned projection always is.
+	FitProfile bool `json:"fit_profile"`
+}
+
+// Validate says what is wrong with the recipe.
+func (r Recipe) Validate() error {
+	const maxBatch = 1024
+	switch {
+	case r.Steps < 1:
+		return errors.New("steps must be at least 1")
+	case r.Batch < 1 || r.Batch > maxBatch:
+		return fmt.Errorf("batch must be from 1 to %d", maxBatch)
+	case !(r.DrawnShare >= 0 && r.DrawnShare <= 1):
+		return errors.New("the share of drawn scenes must be from 0 to 1")
+	}
+	return frame.Options{Sampler: r.Sampler, Rate: r.Rate}.Validate()
+}
+
+// Job is a training run.
+type Job struct {
+	Recipe
+	Data    *dataset.Set
+	Backend engine.Backend
+	Threads int
+	// CacheBytes bounds the decoded images kept in memory. The others are read again for each crop.
+	CacheBytes int64
+	// Checkpoint is written every CheckpointEvery, and when the context ends. Empty means none.
+	Checkpoint      string
+	CheckpointEvery time.Duration
+	// Report, if set, is called after each step.
+	Report func(Progress)
+}
+
+// Progress is the state of a run.
+type Progress struct {
+	Step, Steps int
+	Loss        Loss // of the last step
+	Left        time.Duration
+}
+
+// FromScratch returns an untrained model. The default block size keeps the default profile, which every encoder has.
+func FromScratch(classes []string, blockSize int, seed uint64) (*model.Model, error) {
+	p := profile.Default()
+	if blockSize != p.Projection.BlockSize {
+		projection, err := sampling.NewDCT(blockSize, sampling.DefaultCounts(blockSize))
+		if err != nil {
+			return nil, err
+		}
+		p = profile.New(projection)
+	}
+	return model.New(model.Compact(p.Projection), classes, p, seed)
+}
+
+// FromModel returns a copy of base to fine-tune. Classes that it knows by name keep what it has learned of them.
+func FromModel(base *model.Model, classes []string, seed uint64) (*model.Model, error) {
+	return base.WithClasses(classes, matchClasses(classes, base.Classes), seed)
+}
+
+// matchClasses gives each name's index among known, or -1.
+func matchClasses(names, known []string) []int {
+	indexes := make([]int, len(names))
+	for i := range names {
+		indexes[i] = -1
+		if match, err := eval.MatchClasses(names[i:i+1], known); err == nil {
+			indexes[i] = match[0]
+		}
+	}
+	return indexes
+}
+
+// Run trains m, in place, and returns it.
+func (job Job) Run(ctx context.Context, m *model.Model) (*model.Model, error) {
+	t, err := NewTrainer(ctx, job, m)
+	if err != nil {
+		return nil, err
+	}
+	return t.finish(ctx)
+}
+
+// Resume carries on from the job's checkpoint. The result is the same as if the run had never stopped.
+func (job Job) Resume(ctx context.Context) (*model.Model, error) {
+	saved, err := readCheckpoint(job)
+	if err != nil {
+		return nil, err
+	}
+	t, err := NewTrainer(ctx, job, saved.model)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.restore(saved); err != nil {
+		return nil, errors.Join(err, t.Close())
+	}
+	return t.finish(ctx)
+}
+
+func (t *Trainer) finish(ctx context.Context) (*model.Model, error) {
+	defer t.Close()
+	job, started, firstStep := t.job, time.Now(), t.step
+	for saved := started; t.step < job.Steps; {
+		loss, err := t.Step()
+		if err != nil {
+			return nil, fmt.Errorf("step %d: %w", t.step+1, err)
+		}
+		if job.Report != nil {
+			perStep := time.Since(started) / time.Duration(t.step-firstStep)
+			job.Report(Progress{t.step, job.Steps, loss, perStep * time.Duration(job.Steps-t.step)})
+		}
+		stopped := ctx.Err()
+		if job.Checkpoint != "" && (stopped != nil || t.step == job.Steps || time.Since(saved) >= job.CheckpointEvery) {
+			if err := t.writeCheckpoint(); err != nil {
+				return nil, err
+			}
+			saved = time.Now()
+		}
+		if stopped != nil {
+			return nil, stopped
+		}
+	}
+	if job.FitProfile || job.LearnProjection {
+		var err error
+		if t.model.Profile, err = frame.FitProfile(t.model.Profile.Projection, t.images()); err != nil {
+			return nil, err
+		}
+	}
+	t.model.Training = fmt.Sprintf("%d steps of %d crops from %d images, seed %d, %g%% drawn scenes",
+		job.Steps, job.Batch, len(job.Data.Samples), job.Seed, 100*job.DrawnShare)
+	return t.model, nil
+}
+
+func (t *Trainer) images() iter.Seq2[*raster.Image, error] {
+	return func(yield func(*raster.Image, error) bool) {
+		for i := range t.real.pictures {
+			if !yield(t.real.pictures[i].open()) {
+				return
+			}
+		}
+	}
+}
