@@ -8,10 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/terminal"
 )
 
@@ -42,7 +44,7 @@ func Main(name, description string, command any, vars kong.Vars) {
 		kong.Description(description),
 		kong.DefaultEnvars("SPARSIGHT"),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.Vars{"version": name + " " + Version()},
+		kong.Vars{"version": name + " " + Version(), "samplers": strings.Join(sampling.SamplerNames(), ", ")},
 		vars,
 	)
 	args := os.Args[1:]

@@ -9,6 +9,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
@@ -172,6 +173,17 @@ func (s *Server) Serve(ctx context.Context) error {
 	err := group.Run()
 	s.log.Info("stopped")
 	return errors.Join(err, drainErr)
+}
+
+// Start is Serve in the background. Calling stop ends it and returns its error.
+func (s *Server) Start() (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- s.Serve(ctx) }()
+	return sync.OnceValue(func() error {
+		cancel()
+		return <-done
+	})
 }
 
 func (s *Server) stop() error {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -72,14 +71,11 @@ func start(t *testing.T, config Config, service Service) running {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- s.Serve(ctx) }()
+	stop := s.Start()
 	conn, err := grpc.NewClient(s.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		t.Fatal(err)
 	}
-	stop := sync.OnceValue(func() error { cancel(); return <-done })
 	t.Cleanup(func() { _ = conn.Close(); _ = stop() })
 	return running{s, conn, sparsightv1.NewEncoderServiceClient(conn), stop}
 }

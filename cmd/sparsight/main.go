@@ -1,0 +1,40 @@
+// Command sparsight encodes images, finds objects in them, and talks to the two services.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/sparsight/sparsight/pkg/batch"
+	"github.com/sparsight/sparsight/pkg/detect"
+	"github.com/sparsight/sparsight/pkg/program"
+	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/wire"
+)
+
+type commands struct {
+	Demo    demoCommand    `cmd:"" help:"Send a few images through both services, and draw what is found."`
+	Encode  encodeCommand  `cmd:"" help:"Turn images into .sps files."`
+	Detect  detectCommand  `cmd:"" help:"Find objects in images or .sps files."`
+	Send    sendCommand    `cmd:"" help:"Give images to a running encoder."`
+	Watch   watchCommand   `cmd:"" help:"Print what a running detector finds."`
+	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and profile files."`
+	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
+	program.Flags
+}
+
+type formatFlags struct {
+	Format report.Format `default:"table" enum:"table,json" help:"Output: a table for people, or json lines."`
+}
+
+func (f formatFlags) console() batch.Console {
+	return batch.Console{Out: os.Stdout, Err: os.Stderr, Format: f.Format}
+}
+
+func main() {
+	program.Main("sparsight", "Finds objects in aerial images from a few kilobytes of block measurements.", &commands{}, kong.Vars{
+		"encoder": wire.EncoderAddress, "detector": wire.DetectorAddress, "min_score": fmt.Sprint(detect.DefaultMinScore),
+	})
+}

@@ -1,0 +1,78 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/eval"
+	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/wire"
+)
+
+// Evaluate prints the pipeline's scores on a labelled set. Unless savePath is empty, it also
+// writes the detections there as COCO results. The objects of an image that fails count as missed.
+func Evaluate(ctx context.Context, console Console, set *dataset.Set, pipeline Pipeline, options eval.Options, savePath string) error {
+	setClass, err := eval.MatchClasses(pipeline.Classes(), set.Classes)
+	if err != nil {
+		return err
+	}
+	// Opened first, so that a bad path costs no run.
+	var saved *renameio.PendingFile
+	if savePath != "" {
+		if saved, err = renameio.NewPendingFile(savePath, renameio.WithTempDir(filepath.Dir(savePath)), renameio.WithPermissions(0o666)); err != nil {
+			return fmt.Errorf("writing %s: %w", savePath, err)
+		}
+		defer func() { _ = saved.Cleanup() }()
+	}
+
+	inputs := make([]Input, len(set.Samples))
+	for i, sample := range set.Samples {
+		inputs[i].Path = sample.Path
+	}
+	scorer := eval.NewScorer(set, options)
+	runErr := run(ctx, console, inputs, pipeline.start, func(i int, next pending) error {
+		result, err := next()
+		if err != nil {
+			return err
+		}
+		info, sample := result.GetInfo(), set.Samples[i]
+		if int(info.GetWidth()) != sample.Width || int(info.GetHeight()) != sample.Height {
+			return fmt.Errorf("%s: the image is %d×%d but its labels say %d×%d", sample.Path, info.GetWidth(), info.GetHeight(), sample.Width, sample.Height)
+		}
+		found, err := wire.Found(result, pipeline.Classes())
+		if err != nil {
+			return fatal(err)
+		}
+		for j := range found {
+			found[j].Class = setClass[found[j].Class]
+		}
+		scorer.Add(i, found, int(info.GetSizeBytes()))
+		return nil
+	})
+	if runErr != nil && !errors.As(runErr, &FailedError{}) {
+		return runErr
+	}
+
+	if console.Format == report.JSON {
+		err = report.JSONLine(console.Out, scorer.Report())
+	} else {
+		err = scorer.Report().WriteTable(console.Out)
+	}
+	if err != nil {
+		return err
+	}
+	if saved != nil {
+		if err = scorer.WriteCOCO(saved); err == nil {
+			err = saved.CloseAtomicallyReplace()
+		}
+		if err != nil {
+			return fmt.Errorf("writing %s: %w", savePath, err)
+		}
+	}
+	return runErr
+}

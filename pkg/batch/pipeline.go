@@ -1,0 +1,163 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/client"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/wire"
+	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+)
+
+// Pipeline takes a file to its detections in two steps, so that the first step of one file can
+// overlap the second step of another.
+type Pipeline interface {
+	Classes() []string
+	start(context.Context, Input) (pending, error)
+}
+
+// pending is the second step. One runs at a time.
+type pending func() (*sparsightv1.Result, error)
+
+// Local is the Pipeline inside this process. It takes images and .sps files.
+type Local struct {
+	Encoding
+	Detect       func(ctx context.Context, f *sparsightv1.Frame, minScore float32) ([]box.Detection, error)
+	ModelClasses []string
+	MinScore     float32
+}
+
+// Classes implements Pipeline.
+func (l Local) Classes() []string { return l.ModelClasses }
+
+func (l Local) start(ctx context.Context, in Input) (pending, error) {
+	read := l.encode
+	if IsFramePath(in.Path) {
+		read = readFrame
+	}
+	file, err := read(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return func() (*sparsightv1.Result, error) {
+		found, err := l.Detect(ctx, file.frame, l.MinScore)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", in.Path, err)
+		}
+		info := wire.Info(file.frame, len(file.data))
+		info.Name = cmp.Or(info.GetName(), in.Name())
+		return wire.Result(info, found, l.ModelClasses, ""), nil
+	}, nil
+}
+
+func readFrame(_ context.Context, in Input) (encodedFile, error) {
+	f, err := frame.ReadFile(in.Path)
+	if err != nil {
+		return encodedFile{}, err
+	}
+	data, err := frame.Marshal(f)
+	return encodedFile{f, data}, err
+}
+
+// Services says how to reach a running encoder and the detector that it sends to.
+type Services struct {
+	Encoder, Detector string
+	Sampling          *sparsightv1.Sampling
+	// MinScore, when nil, is the model's default.
+	MinScore *float32
+	// Wait is for a service to answer or make room, and ResultWait for each frame's result.
+	Wait, ResultWait time.Duration
+}
+
+// Remote is the Pipeline through Services. It takes images.
+type Remote struct {
+	sending  Sending
+	detector *client.Detector
+	classes  []string
+	events   *client.Subscription
+	end      context.CancelCauseFunc
+	patience time.Duration
+	// early holds this encoder's events that came before the one awaited.
+	early map[uint64]*sparsightv1.SubscribeResponse
+}
+
+// Connect reaches both services, and subscribes until Close.
+func Connect(ctx context.Context, services Services) (*Remote, error) {
+	encoder, err := client.ConnectEncoder(ctx, services.Encoder, services.Wait)
+	if err != nil {
+		return nil, err
+	}
+	detector, err := client.ConnectDetector(ctx, services.Detector, services.Wait)
+	if err != nil {
+		return nil, errors.Join(err, encoder.Close())
+	}
+	r := &Remote{
+		sending: Sending{encoder, services.Sampling}, detector: detector,
+		patience: services.ResultWait, early: map[uint64]*sparsightv1.SubscribeResponse{},
+	}
+	ctx, r.end = context.WithCancelCause(ctx)
+	model, err := detector.Model(ctx)
+	if err == nil {
+		r.classes = model.GetClasses()
+		r.events, err = detector.Subscribe(ctx, &sparsightv1.SubscribeRequest{MinScore: services.MinScore})
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Close ends both connections.
+func (r *Remote) Close() {
+	r.end(nil)
+	_ = r.sending.Encoder.Close()
+	_ = r.detector.Close()
+}
+
+// Classes implements Pipeline.
+func (r *Remote) Classes() []string { return r.classes }
+
+func (r *Remote) start(ctx context.Context, in Input) (pending, error) {
+	response, err := r.sending.send(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	return func() (*sparsightv1.Result, error) {
+		event, err := r.await(response.GetInfo())
+		if err != nil {
+			return nil, fatal(fmt.Errorf("%s: %w", in.Path, err))
+		}
+		if failure := event.GetFailure(); failure != nil {
+			return nil, fmt.Errorf("%s: %s", in.Path, failure.GetRefusal().GetMessage())
+		}
+		return event.GetResult(), nil
+	}, nil
+}
+
+func (r *Remote) await(sent *sparsightv1.FrameInfo) (*sparsightv1.SubscribeResponse, error) {
+	watchdog := time.AfterFunc(r.patience, func() {
+		r.end(fmt.Errorf("no result came in %v: does the encoder send to this detector?", r.patience))
+	})
+	defer watchdog.Stop()
+	for r.early[sent.GetSequence()] == nil {
+		event, err := r.events.Next()
+		if err != nil {
+			return nil, err
+		}
+		if event.GetGap() != nil {
+			return nil, errors.New("results left the detector's log before they were read")
+		}
+		info := cmp.Or(event.GetResult().GetInfo(), event.GetFailure().GetInfo())
+		if info.GetSource() == sent.GetSource() && info.GetEpoch() == sent.GetEpoch() {
+			r.early[info.GetSequence()] = event
+		}
+	}
+	defer delete(r.early, sent.GetSequence())
+	return r.early[sent.GetSequence()], nil
+}

@@ -1,0 +1,69 @@
+package program
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/wire"
+	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+)
+
+// SamplingFlags say how to spend bytes on an image. What is not given takes the encoder's default.
+type SamplingFlags struct {
+	Sampler string   `placeholder:"NAME" help:"How blocks share the measurements: ${samplers}."`
+	Rate    positive `placeholder:"SR" help:"Measurements per pixel, up to 1."`
+	BPP     positive `name:"bpp" placeholder:"X" help:"Most bits per pixel that a whole frame may cost."`
+}
+
+// Validate is called by the flag parser.
+func (f SamplingFlags) Validate() error { return f.Options().Validate() }
+
+// Options is for an encoder in this process.
+func (f SamplingFlags) Options() frame.Options {
+	return frame.Options{Sampler: f.Sampler, Rate: float64(f.Rate), BitsPerPixel: float64(f.BPP)}
+}
+
+// Sampling is for a running encoder.
+func (f SamplingFlags) Sampling() *sparsightv1.Sampling {
+	return &sparsightv1.Sampling{Sampler: f.Sampler, Rate: float64(f.Rate), BitsPerPixel: float64(f.BPP)}
+}
+
+// positive refuses a typed zero, which further on would mean the default.
+type positive float64
+
+func (p *positive) UnmarshalText(text []byte) error {
+	value, err := strconv.ParseFloat(string(text), 64)
+	if err != nil || value <= 0 {
+		return fmt.Errorf("%q is not a number above zero", text)
+	}
+	*p = positive(value)
+	return nil
+}
+
+// ProfileFlags choose a sensing profile.
+type ProfileFlags struct {
+	Profile string `type:"path" placeholder:"FILE" help:"Take the sensing profile from this profile or model file (default: the built-in one)."`
+}
+
+// LoadProfile reads the chosen profile.
+func (f ProfileFlags) LoadProfile() (*profile.Profile, error) {
+	if f.Profile == "" {
+		return profile.Default(), nil
+	}
+	return profile.Load(f.Profile)
+}
+
+// Score is a flag's value from 0 to 1.
+type Score float32
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Score) UnmarshalText(text []byte) error {
+	value, err := strconv.ParseFloat(string(text), 32)
+	if err != nil {
+		return fmt.Errorf("%q is not a number from 0 to 1", text)
+	}
+	*s = Score(value)
+	return wire.CheckMinScore(float32(value))
+}

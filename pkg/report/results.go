@@ -1,0 +1,115 @@
+// Package report writes what the CLI prints: tables for people and JSON lines for programs.
+package report
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"text/tabwriter"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/sparsight/sparsight/pkg/terminal"
+	"github.com/sparsight/sparsight/pkg/wire"
+	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+)
+
+// Format is a way to print.
+type Format string
+
+// The formats.
+const (
+	Table Format = "table"
+	JSON  Format = "json"
+)
+
+type resultLine struct {
+	Name       string          `json:"name"`
+	Width      uint32          `json:"width"`
+	Height     uint32          `json:"height"`
+	Bytes      uint32          `json:"bytes"`
+	Detections []detectionLine `json:"detections"`
+}
+
+type detectionLine struct {
+	Class string     `json:"class"`
+	Score float32    `json:"score"`
+	Box   [4]float32 `json:"box"`
+}
+
+// Result prints one frame's detections in a single write.
+func Result(w io.Writer, format Format, result *sparsightv1.Result) error {
+	info := result.GetInfo()
+	line := resultLine{info.GetName(), info.GetWidth(), info.GetHeight(), info.GetSizeBytes(), []detectionLine{}}
+	for _, d := range result.GetDetections() {
+		b := d.GetBox()
+		line.Detections = append(line.Detections, detectionLine{d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}})
+	}
+	if format == JSON {
+		return JSONLine(w, line)
+	}
+	var text bytes.Buffer
+	fmt.Fprintf(&text, "%s, %s\n", Frame(info), Count(len(line.Detections), "object"))
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	if len(line.Detections) > 0 {
+		fmt.Fprintf(table, "  class\tscore\t%5s %5s %5s %5s\n", "x0", "y0", "x1", "y1")
+	}
+	for _, d := range line.Detections {
+		fmt.Fprintf(table, "  %s\t%5.2f\t%5.0f %5.0f %5.0f %5.0f\n", terminal.Text(d.Class), d.Score, d.Box[0], d.Box[1], d.Box[2], d.Box[3])
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	_, err := w.Write(text.Bytes())
+	return err
+}
+
+// Frame says in one line which frame this is and what it cost.
+func Frame(info *sparsightv1.FrameInfo) string {
+	return fmt.Sprintf("%s: %d×%d, %d bytes, %.3f bpp", Name(info), info.GetWidth(), info.GetHeight(), info.GetSizeBytes(), wire.BitsPerPixel(info))
+}
+
+// Name is a frame's name, with its source and number if it has them.
+func Name(info *sparsightv1.FrameInfo) string {
+	name := wire.Label(info.GetName(), "unnamed frame")
+	if info.GetSource() != "" {
+		name = fmt.Sprintf("%s (%s #%d)", name, info.GetSource(), info.GetSequence())
+	}
+	return terminal.Text(name)
+}
+
+// Count gives "1 file" or "2 files".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// JSONLine prints a value on one line. It also escapes the control characters that JSON allows
+// but that terminals act on.
+func JSONLine[T any](w io.Writer, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	line := make([]byte, 0, len(data)+1)
+	for _, r := range string(data) {
+		if strconv.IsGraphic(r) {
+			line = utf8.AppendRune(line, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			line = fmt.Appendf(line, `\u%04x`, unit)
+		}
+	}
+	_, err = w.Write(append(line, '\n'))
+	return err
+}
+
+// Note prints a line that is no part of the results, such as an error that does not end the program.
+func Note(w io.Writer, text string) {
+	fmt.Fprintf(w, "sparsight: %s\n", terminal.Text(text))
+}

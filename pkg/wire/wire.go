@@ -1,0 +1,129 @@
+// Package wire holds what both ends of a call agree on: limits, status codes, and the messages
+// that describe frames and detections.
+package wire
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/raster"
+	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+)
+
+// Where the services listen unless told otherwise. The ports lie below the range that systems
+// hand to outgoing connections.
+const (
+	EncoderAddress         = "127.0.0.1:7410"
+	EncoderMetricsAddress  = "127.0.0.1:7411"
+	DetectorAddress        = "127.0.0.1:7420"
+	DetectorMetricsAddress = "127.0.0.1:7421"
+)
+
+const (
+	// MaxPayloadBytes is the largest image or frame in one message.
+	MaxPayloadBytes = 64 << 20
+	// MaxMessageBytes leaves room for the fields around a payload.
+	MaxMessageBytes = MaxPayloadBytes + 64<<10
+	// IngestWindow is the most frames that a sender may leave unanswered on a stream. The detector
+	// remembers that many per sender, so it knows every frame that can come again.
+	IngestWindow = 256
+)
+
+// Info describes a frame whose marshalled form has size bytes.
+func Info(f *sparsightv1.Frame, size int) *sparsightv1.FrameInfo {
+	return &sparsightv1.FrameInfo{
+		Source: f.GetSource(), Epoch: f.GetEpoch(), Sequence: f.GetSequence(),
+		Name: f.GetName(), CaptureTime: f.GetCaptureTime(), Georeference: f.GetGeoreference(),
+		Width: f.GetWidth(), Height: f.GetHeight(), SizeBytes: uint32(size),
+	}
+}
+
+// BitsPerPixel counts every byte of the frame.
+func BitsPerPixel(info *sparsightv1.FrameInfo) float64 {
+	return 8 * float64(info.GetSizeBytes()) / (float64(info.GetWidth()) * float64(info.GetHeight()))
+}
+
+// ProfileID is how a profile's ID is shown.
+func ProfileID(id uint64) string { return fmt.Sprintf("%016x", id) }
+
+// LogFrame names a frame in a log entry.
+func LogFrame(info *sparsightv1.FrameInfo) zap.Field {
+	return zap.Dict("frame", zap.String("source", info.GetSource()), zap.Uint64("epoch", info.GetEpoch()),
+		zap.Uint64("sequence", info.GetSequence()), zap.String("name", info.GetName()))
+}
+
+// Result names the classes of what a model found in a frame.
+func Result(info *sparsightv1.FrameInfo, found []box.Detection, classes []string, modelID string) *sparsightv1.Result {
+	result := &sparsightv1.Result{Info: info, ModelId: modelID, Detections: make([]*sparsightv1.Detection, len(found))}
+	for i, d := range found {
+		result.Detections[i] = &sparsightv1.Detection{
+			ClassName: classes[d.Class], Score: d.Score,
+			Box: &sparsightv1.Box{X0: d.Box.X0, Y0: d.Box.Y0, X1: d.Box.X1, Y1: d.Box.Y1},
+		}
+	}
+	return result
+}
+
+// Found is the inverse of Result.
+func Found(result *sparsightv1.Result, classes []string) ([]box.Detection, error) {
+	found := make([]box.Detection, len(result.GetDetections()))
+	for i, d := range result.GetDetections() {
+		class := slices.Index(classes, d.GetClassName())
+		if class < 0 {
+			return nil, fmt.Errorf("the result has class %q, which the model lacks", d.GetClassName())
+		}
+		b := d.GetBox()
+		found[i] = box.Detection{Class: class, Score: d.GetScore(), Box: box.Box{X0: b.GetX0(), Y0: b.GetY0(), X1: b.GetX1(), Y1: b.GetY1()}}
+	}
+	return found, nil
+}
+
+// CheckMinScore refuses a score outside 0 to 1, and NaN.
+func CheckMinScore(score float32) error {
+	if score >= 0 && score <= 1 {
+		return nil
+	}
+	return fmt.Errorf("the minimum score must be from 0 to 1, not %v", score)
+}
+
+// Status gives an error its gRPC code. RESOURCE_EXHAUSTED is kept for what a retry can cure,
+// so an oversized image is INVALID_ARGUMENT.
+func Status(err error) error {
+	if _, ok := status.FromError(err); ok {
+		return err
+	}
+	is := func(kinds ...error) bool {
+		return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+	}
+	code := codes.Internal
+	switch {
+	case is(context.Canceled, context.DeadlineExceeded):
+		return status.FromContextError(err).Err()
+	case is(frame.ErrUnknownProfile, frame.ErrUnsupported):
+		code = codes.FailedPrecondition
+	case is(raster.ErrMalformed, raster.ErrUnsupported, raster.ErrTooLarge, frame.ErrMalformed, frame.ErrTooLarge, frame.ErrBadOptions):
+		code = codes.InvalidArgument
+	}
+	return status.Error(code, err.Error())
+}
+
+// Refusal is Status as a message.
+func Refusal(err error) *sparsightv1.Refusal {
+	s := status.Convert(Status(err))
+	return &sparsightv1.Refusal{Code: uint32(s.Code()), Message: strings.ToValidUTF8(s.Message(), "\ufffd")}
+}
+
+// Label is how an error names an image or frame whose own name may be empty or overlong.
+func Label(name, otherwise string) string {
+	return fmt.Sprintf("%.256s", cmp.Or(name, otherwise))
+}

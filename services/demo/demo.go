@@ -1,0 +1,119 @@
+// Package demo runs both services in one process and sends images through them.
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/sparsight/sparsight/pkg/batch"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/scene"
+	"github.com/sparsight/sparsight/pkg/server"
+	"github.com/sparsight/sparsight/pkg/terminal"
+	"github.com/sparsight/sparsight/services/detector"
+	"github.com/sparsight/sparsight/services/encoder"
+)
+
+const (
+	sceneSide = 768
+	// firstSeed is a multiple of four, and below the seeds that training draws from.
+	firstSeed = 0
+	patience  = 10 * time.Minute
+)
+
+// Config sets up a demonstration.
+type Config struct {
+	// Images is a folder or a file. When empty, the demonstration draws scenes of its own.
+	Images string
+	// Output is the folder for scenes/ and boxes/.
+	Output  string
+	Model   detector.Model
+	Options frame.Options
+}
+
+// Run prints what was found and what it cost, and saves pictures with boxes.
+func Run(ctx context.Context, console batch.Console, config Config) (err error) {
+	paths := []string{config.Images}
+	if config.Images == "" {
+		if paths, err = drawScenes(filepath.Join(config.Output, "scenes")); err != nil {
+			return err
+		}
+	}
+	log := server.LogFlags{LogLevel: zap.ErrorLevel, LogFormat: "console"}.Logger()
+
+	ground, err := detector.New(detector.Config{Model: config.Model, HistoryBytes: 16 << 20}, log, prometheus.NewRegistry())
+	if err != nil {
+		return err
+	}
+	detectorAddress, stopDetector, err := serve(ground, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopDetector()) }()
+
+	edge, err := encoder.New(encoder.Config{
+		Detector: detectorAddress, Source: "demo", Profile: config.Model.Profile, Options: config.Options,
+		Workers: 2, QueueFrames: 16, QueueBytes: 256 << 20,
+	}, log, prometheus.NewRegistry())
+	if err != nil {
+		return err
+	}
+	encoderAddress, stopEncoder, err := serve(edge, log)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopEncoder()) }()
+
+	fmt.Fprintf(console.Out, "The encoder at %s sends frames to the detector at %s.\n\n", encoderAddress, detectorAddress)
+	pipeline, err := batch.Connect(ctx, batch.Services{Encoder: encoderAddress, Detector: detectorAddress, Wait: patience, ResultWait: patience})
+	if err != nil {
+		return err
+	}
+	defer pipeline.Close()
+	boxes := filepath.Join(config.Output, "boxes")
+	totals, err := batch.Detect(ctx, console, batch.Images(paths), pipeline, boxes)
+	if totals.Frames > 0 {
+		fmt.Fprintf(console.Out, "\nFound %s in %s. %d bytes crossed the link (%.3f bits per pixel), 1/%.0f of the raw pixels.\nPictures with boxes are in %s\n",
+			report.Count(totals.Objects, "object"), report.Count(totals.Frames, "image"), totals.Bytes,
+			8*float64(totals.Bytes)/float64(totals.Pixels), 3*float64(totals.Pixels)/float64(totals.Bytes), terminal.Text(boxes))
+	}
+	return err
+}
+
+// serve runs a service on a free loopback port until stop is called.
+func serve(service server.Service, log *zap.Logger) (address string, stop func() error, err error) {
+	config := server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: 5 * time.Second}
+	s, err := server.Listen(config, service, log, prometheus.NewRegistry())
+	if err != nil {
+		return "", nil, err
+	}
+	return s.Addr(), s.Start(), nil
+}
+
+func drawScenes(folder string) ([]string, error) {
+	if err := os.MkdirAll(folder, 0o777); err != nil {
+		return nil, err
+	}
+	var paths []string
+	for kind, name := range []string{"airfield", "tanks", "courts", "ships"} {
+		picture, err := scene.Draw(firstSeed+uint64(kind), sceneSide, sceneSide).Image.PNG()
+		if err != nil {
+			return nil, err
+		}
+		path := filepath.Join(folder, name+".png")
+		if err := renameio.WriteFile(path, picture, 0o666); err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
