@@ -18,7 +18,9 @@ const (
 	bands       = 7
 	nearnesses  = 4
 	sizeClasses = 8
-	acContexts  = bands * nearnesses * sizeClasses * sizeClasses
+	activities  = 16
+	acContexts  = bands * nearnesses * activities
+	maxCount    = 4096
 
 	countClasses  = 24
 	countKinds    = 6
@@ -29,7 +31,7 @@ const (
 	contexts      = firstLevel + levelContexts
 
 	// Magnitudes are remembered up to this, so that a weighted sum of eight fits a byte.
-	maxMagnitude = 31
+	maxMagnitude = 12
 )
 
 // classes returns a table of how many of the bounds each byte reaches.
@@ -42,8 +44,7 @@ func classes(bounds ...int) (table [256]uint8) {
 }
 
 var (
-	aroundClass   = classes(1, 3, 5, 8, 13, 22, 42)
-	withinClass   = classes(3, 6, 10, 16, 26, 44, 84)
+	activityClass = classes(1, 3, 4, 6, 8, 11, 14, 18, 24, 32, 44, 60, 84, 120, 170)
 	lumaBand      = classes(3, 6, 15, 35)
 	nearnessClass = classes(1, 4, 10)
 	residualClass = classes(1, 2, 3, 5, 8, 13, 22)
@@ -58,7 +59,7 @@ func octaves(n int) int { return int(math.Float32bits(float32(n))>>20) - 127<<3 
 type position struct {
 	parents [parents]uint16
 	base    uint16 // its band's first context
-	octaves uint16
+	octaves uint8
 }
 
 func newPositions(channel, count int, families [][parents]uint16) []position {
@@ -68,7 +69,7 @@ func newPositions(channel, count int, families [][parents]uint16) []position {
 		if channel > 0 {
 			band = bands - 2 + min(band, 1)
 		}
-		positions[k] = position{families[k], uint16(band * nearnesses * sizeClasses * sizeClasses), uint16(octaves(k + 1))}
+		positions[k] = position{families[k], uint16(band * nearnesses * activities), uint8(octaves(k + 1))}
 	}
 	return positions
 }
@@ -76,14 +77,17 @@ func newPositions(channel, count int, families [][parents]uint16) []position {
 // lowest is how many measurements after DC help to predict it.
 const lowest = 5
 
+// magnitudes has room for any count, so that a masked index needs no check.
+type magnitudes [maxCount]uint8
+
 // cell is what later blocks may know about one channel of a block.
 type cell struct {
-	magnitudes []uint8 // zero at DC, and from count on
+	magnitudes *magnitudes // zero at DC, and from count on
 	count      int
-	octaves    int // of count
-	energy     int // the sum of magnitudes
-	residual   int // the magnitude of DC's error of prediction
-	step, dc   int64
+	octaves    int   // of count
+	energy     int   // the sum of magnitudes
+	residual   int   // the magnitude of DC's error of prediction, in steps
+	step, dc   int64 // in 256ths
 	low        [lowest]int16
 }
 
@@ -104,10 +108,10 @@ func (n *neighbourhood) start(c *Coder, cols int) {
 	}
 	widths := [3]int{wholeEights(c.counts[0]), wholeEights(c.counts[1]), wholeEights(c.counts[2])}
 	n.cells, n.around = make([][3]cell, 2*cols+1), make([]uint8, slices.Max(widths[:]))
-	memory := make([]uint8, len(n.cells)*(widths[0]+widths[1]+widths[2]))
+	memory := make([]uint8, len(n.cells)*(widths[0]+widths[1]+widths[2])+maxCount)
 	for i := range n.cells {
 		for channel, width := range widths {
-			n.cells[i][channel].magnitudes, memory = memory[:width], memory[width:]
+			n.cells[i][channel].magnitudes, memory = (*magnitudes)(memory), memory[width:]
 		}
 	}
 }
@@ -135,7 +139,7 @@ func (n *neighbourhood) countContext(channel int) int {
 	sum := 3*(left.octaves+above.octaves) + n.aboveLeft[channel].octaves + n.aboveRight[channel].octaves
 	var class, kind int
 	if channel == 0 {
-		class, kind = (sum+19)/20, int(energyClass[min((left.energy+above.energy)/2, 255)])
+		class, kind = (sum+19)/20, min(max(left.octaves-above.octaves, above.octaves-left.octaves)/6, countKinds-1)
 	} else {
 		class = min((sum+23)/24, 7)*3 + min(n.own[channel-1].count-1, 2)
 		kind = int(energyClass[min(n.own[0].energy/2, 255)])
@@ -151,7 +155,9 @@ func (n *neighbourhood) begin(channel, count int, step int64) (own *cell, around
 	}
 	own.count, own.octaves, own.step, own.energy, own.low = count, octaves(count), step, 0, [lowest]int16{}
 	if count > 1 {
-		eight := func(c *[3]cell, k int) uint64 { return binary.LittleEndian.Uint64(c[channel].magnitudes[k:]) }
+		eight := func(c *[3]cell, k int) uint64 {
+			return binary.LittleEndian.Uint64(c[channel].magnitudes[k%maxCount&^7:][:8])
+		}
 		for k := 0; k < count; k += 8 {
 			binary.LittleEndian.PutUint64(n.around[k:], 3*(eight(n.left, k)+eight(n.above, k))+eight(n.aboveLeft, k)+eight(n.aboveRight, k))
 		}
@@ -159,15 +165,11 @@ func (n *neighbourhood) begin(channel, count int, step int64) (own *cell, around
 	return own, n.around[:count]
 }
 
-// acContext chooses the context of an AC measurement. recent comes from remember.
-func (p *position) acContext(magnitudes []uint8, end int, around uint8, recent uint32) int {
-	family := magnitudes[p.parents[0]] + magnitudes[p.parents[1]] + magnitudes[p.parents[2]] + magnitudes[p.parents[3]]
-	within := withinClass[uint8(min(2*uint32(family)+recent>>4, 255))]
-	return int(p.base) + (int(nearnessClass[uint8(end-int(p.octaves))])*sizeClasses+int(aroundClass[around]))*sizeClasses + int(within)
+// acContext chooses the context of an AC measurement. end is the octaves of the block's count, plus one before the last.
+func (p *position) acContext(magnitudes *magnitudes, end uint8, around uint8) int {
+	family := magnitudes[p.parents[0]%maxCount] + magnitudes[p.parents[1]%maxCount] + magnitudes[p.parents[2]%maxCount] + magnitudes[p.parents[3]%maxCount]
+	return int(p.base) + int(nearnessClass[end-p.octaves])*activities + int(activityClass[around+3*family])
 }
-
-// remember folds a magnitude into a fading sum, which settles at 128 times their mean.
-func remember(recent, magnitude uint32) uint32 { return recent - recent>>3 + magnitude<<4 }
 
 func (n *neighbourhood) dcContext(channel int) int {
 	around := n.left[channel].residual + n.above[channel].residual
@@ -191,8 +193,11 @@ var priorTaps = [taps]int32{5 << tapBits / 8, -2 << tapBits / 8, 1 << tapBits / 
 // dcOffset is how far the current DC is expected to lie from the left block's, in 256ths scaled by the taps.
 func (n *neighbourhood) dcOffset(channel int, t *[taps]int32) int64 {
 	own, left, above := &n.own[channel], &n.left[channel], &n.above[channel]
-	return int64(t[0])*(above.dc-left.dc) + int64(t[1])*(n.aboveLeft[channel].dc-left.dc) + int64(t[2])*(n.aboveRight[channel].dc-left.dc) +
-		own.slope((*[lowest]int32)(t[3:])) + left.slope((*[lowest]int32)(t[3+lowest:])) + above.slope((*[lowest]int32)(t[3+2*lowest:]))
+	sum := int64(t[0])*(above.dc-left.dc) + int64(t[1])*(n.aboveLeft[channel].dc-left.dc) + int64(t[2])*(n.aboveRight[channel].dc-left.dc)
+	if own.count|left.count|above.count > 1 {
+		sum += own.slope((*[lowest]int32)(t[3:])) + left.slope((*[lowest]int32)(t[3+lowest:])) + above.slope((*[lowest]int32)(t[3+2*lowest:]))
+	}
+	return sum
 }
 
 func (c *cell) slope(t *[lowest]int32) int64 {
@@ -229,8 +234,8 @@ func levelContext(levels []uint8, i, cols int) (context, prediction int) {
 func priorMean(context int) float64 {
 	switch {
 	case context < firstCount:
-		mean := 0.1 * math.Exp2(0.45*float64(context%sizeClasses+context/sizeClasses%sizeClasses))
-		if context/(sizeClasses*sizeClasses)%nearnesses == 0 {
+		mean := 0.1 * math.Exp2(0.45*float64(context%activities))
+		if context/activities%nearnesses == 0 {
 			mean++
 		}
 		return mean

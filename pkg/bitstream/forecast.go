@@ -6,20 +6,25 @@ import (
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// A census bins magnitudes by the top bits of their floats: eight bins an octave, from 2⁻⁸ to 2²⁴.
+// A census bins magnitudes by the top bits of their floats: eight bins an octave.
 const (
 	binShift = 20
-	firstBin = (127 - 8) << 3
-	bins     = 32 << 3
+	bins     = 1 << (31 - binShift)
 
 	// censusPeriod is odd, so that the blocks counted do not line up in a chunk's columns.
 	censusPeriod = 3
 )
 
-// Census counts a sample of AC measurements by their magnitude over their weight.
+func binOf(v float32) uint32 { return math.Float32bits(v) << 1 >> (binShift + 1) }
+
+// Census counts, for every step at once, what a sample of blocks would have to code.
+// Each thing is binned by the magnitude that the dead zone must reach to remove it.
 type Census struct {
-	counts [1 << (31 - binShift)]uint32
-	blocks int
+	values  [bins]uint32 // AC measurements that are not zero
+	sent    [bins]uint32 // AC measurements up to the last such
+	busy    [bins]uint32 // channels with any such
+	changes [bins]uint32 // DCs that differ from the last block's
+	blocks  int
 }
 
 // Add counts some of a chunk's blocks.
@@ -27,43 +32,48 @@ func (c *Census) Add(q *Quantiser, m *sampling.Measurements) {
 	for i := 0; i < m.Blocks(); i += censusPeriod {
 		c.blocks++
 		for channel := range q.scales {
-			values := m.Block(i, channel)[1:]
-			scales := q.scales[channel][1:][:len(values)]
-			for k, v := range values {
-				c.counts[math.Float32bits(v*scales[k])<<1>>(binShift+1)]++
+			values := m.Block(i, channel)
+			scales := q.scales[channel][:len(values)]
+			var largest uint32
+			for k := len(values) - 1; k > 0; k-- {
+				bin := binOf(values[k] * scales[k])
+				largest = max(largest, bin)
+				c.values[bin]++
+				c.sent[largest%bins]++
 			}
+			c.busy[largest%bins]++
+			c.changes[binOf((values[0]-m.Block(max(i-1, 0), channel)[0])*scales[0])]++
 		}
 	}
 }
 
-// Forecast estimates the coded size at any step, without coding. It is a guide for a search, not a promise.
+// Forecast estimates the coded size at any step, without coding. It guides a search, and promises nothing.
 type Forecast [bins]float64
 
 // NewForecast extends censuses to an image of the given number of blocks.
 func NewForecast(censuses []Census, blocks int) *Forecast {
-	// Bits follow the number of values that are not zero, and the octaves by which they clear the dead zone.
-	const bitsPerValue, bitsPerOctave, bitsPerBlock = 4.6, 0.4, 2.0
-	counted := 0
+	// Bits for each thing, fitted by least squares to aerial images under the default profile.
+	const perValue, perOctave, perSent, perBusy, perChange, perBlock = 2.21, 0.99, 0.43, 3.74, 2.4, 1.96
+	var counted float64
 	for i := range censuses {
-		counted += censuses[i].blocks
+		counted += float64(censuses[i].blocks)
 	}
 	var f Forecast
-	var values, octaves float64
+	bits, values := perBlock*counted, 0.0
 	for bin := bins - 1; bin >= 0; bin-- {
 		for i := range censuses {
-			values += float64(censuses[i].counts[firstBin+bin])
+			c := &censuses[i]
+			values += float64(c.values[bin])
+			bits += perValue*float64(c.values[bin]) + perSent*float64(c.sent[bin]) + perBusy*float64(c.busy[bin]) + perChange*float64(c.changes[bin])
 		}
-		octaves += values / 8
-		// The share of each block's own cost fades as the step grows, which keeps the curve falling to its end.
-		perBlock := (bitsPerValue*values+bitsPerOctave*octaves)/float64(counted) + bitsPerBlock*math.Exp2(float64(104-bin)/8*0.7)
-		f[bin] = perBlock * float64(blocks) / 8
+		bits += perOctave * values / 8 // each value so far clears the dead zone by one more bin
+		f[bin] = bits / 8 * float64(blocks) / counted
 	}
 	return &f
 }
 
-// Bytes returns the expected size of all chunks at a step. It is positive, and falls as the step grows.
+// Bytes returns the expected size of all chunks at a step. It is positive, and never grows with the step.
 func (f *Forecast) Bytes(step float64) float64 {
-	place := float64(math.Float32bits(float32(step*(1-Rounding))))/(1<<binShift) - firstBin
-	bin, fraction := math.Modf(min(max(place, 0), bins-2))
+	bin, fraction := math.Modf(float64(math.Float32bits(float32(step*(1-Rounding)))) / (1 << binShift))
 	return f[int(bin)]*(1-fraction) + f[int(bin)+1]*fraction
 }

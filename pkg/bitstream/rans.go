@@ -3,6 +3,7 @@ package bitstream
 import (
 	"encoding/binary"
 	"math/bits"
+	"sync"
 )
 
 // The entropy coder is rANS, with a 63-bit state that moves 32 bits at a time.
@@ -41,7 +42,6 @@ type token struct {
 	context       uint16
 	raw           uint16
 	symbol, width uint8
-	_             uint16
 }
 
 // numberToken splits a number below 65536.
@@ -53,9 +53,19 @@ func numberToken(context int, n uint32) token {
 	return token{context: uint16(context), symbol: uint8(4 + 4*width + n>>width), width: uint8(width), raw: uint16(n & (1<<width - 1))}
 }
 
+// reciprocals holds ⌈2^(63+⌈log₂f⌉) / f⌉, which divides any 63-bit number by f exactly, and in half the time.
+var reciprocals = sync.OnceValue(func() *[probabilityOne]uint64 {
+	var table [probabilityOne]uint64
+	for f := uint64(1); f < probabilityOne; f++ {
+		shift := bits.Len64(f - 1)
+		table[f], _ = bits.Div64(1<<shift>>1, uint64(1<<63)<<shift+f-1, f)
+	}
+	return &table
+})
+
 // appendTokens codes tokens last to first, so that they decode first to last. words is scratch memory.
 func appendTokens(dst []byte, tokens []token, distributions *[contexts]distribution, words *[]uint32) []byte {
-	x, emitted := uint64(firstState), (*words)[:0]
+	x, emitted, inverse := uint64(firstState), (*words)[:0], reciprocals()
 	for i := len(tokens) - 1; i >= 0; i-- {
 		t := &tokens[i]
 		starts := &distributions[t.context].starts
@@ -66,7 +76,8 @@ func appendTokens(dst []byte, tokens []token, distributions *[contexts]distribut
 			x >>= 32
 		}
 		x = x<<(t.width&63) | uint64(t.raw)
-		x += start + x/frequency*(probabilityOne-frequency)
+		quotient, _ := bits.Mul64(x<<1, inverse[frequency%probabilityOne])
+		x += start + quotient>>((bits.Len32(uint32(2*frequency-1)|1)-1)&63)*(probabilityOne-frequency)
 	}
 	for ; x >= 1<<24; x >>= 32 {
 		emitted = append(emitted, uint32(x))

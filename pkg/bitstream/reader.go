@@ -140,16 +140,16 @@ func (r *Reader) channel(channel int, level uint8) bool {
 }
 
 // readAC mirrors tokeniseAC. Its result is negative if a value is out of range.
-func (r *Reader) readAC(values []int16, positions []position, magnitudes, around []uint8) (energy int) {
+func (r *Reader) readAC(values []int16, positions []position, magnitudes *magnitudes, around []uint8) (energy int) {
 	count, x, distributions := len(values), r.x, r.coder.distributions
 	positions, around = positions[:count], around[:count]
-	end, recent := octaves(count)+1, uint32(0)
+	end := uint8(octaves(count) + 1)
 	for k := 1; k < count; k++ {
 		if k == count-1 {
 			end--
 		}
 		var magnitude uint32
-		magnitude, x = distributions[positions[k].acContext(magnitudes, end, around[k], recent)].symbol(x)
+		magnitude, x = distributions[positions[k].acContext(magnitudes, end, around[k])].symbol(x)
 		if magnitude >= directSymbols {
 			if magnitude, x = refine(magnitude, x); magnitude > kernel.MaxQuantised {
 				return -1
@@ -159,8 +159,7 @@ func (r *Reader) readAC(values []int16, positions []position, magnitudes, around
 		signed := -magnitude >> 31
 		negative := uint32(x) & signed
 		values[k], x = int16(magnitude^-negative+negative), r.refilled(x>>signed)
-		magnitude = min(magnitude, maxMagnitude)
-		magnitudes[k], recent, energy = uint8(magnitude), remember(recent, magnitude), energy+int(magnitude)
+		magnitudes[k%maxCount], energy = uint8(min(magnitude, maxMagnitude)), energy+int(magnitude)
 	}
 	r.x = x
 	return energy

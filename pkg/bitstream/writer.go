@@ -72,22 +72,21 @@ func (w *Writer) channel(channel int, values []int16, level uint8) {
 	}
 }
 
-func tokeniseAC(tokens []token, values []int16, positions []position, magnitudes, around []uint8) (energy int) {
+func tokeniseAC(tokens []token, values []int16, positions []position, magnitudes *magnitudes, around []uint8) (energy int) {
 	count := len(values)
 	tokens, positions, around = tokens[:count], positions[:count], around[:count]
-	end, recent := octaves(count)+1, uint32(0)
+	end := uint8(octaves(count) + 1)
 	for k := 1; k < count; k++ {
 		if k == count-1 {
 			end--
 		}
 		negative := int32(values[k]) >> 31
 		magnitude := uint32(int32(values[k]) ^ negative - negative)
-		t := numberToken(positions[k].acContext(magnitudes, end, around[k], recent), magnitude)
+		t := numberToken(positions[k].acContext(magnitudes, end, around[k]), magnitude)
 		t.raw |= uint16(negative&1) << (t.width & 15)
 		t.width += uint8(-magnitude >> 31)
 		tokens[k] = t
-		magnitude = min(magnitude, maxMagnitude)
-		magnitudes[k], recent, energy = uint8(magnitude), remember(recent, magnitude), energy+int(magnitude)
+		magnitudes[k%maxCount], energy = uint8(min(magnitude, maxMagnitude)), energy+int(magnitude)
 	}
 	return energy
 }

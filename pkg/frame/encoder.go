@@ -30,7 +30,7 @@ type Encoded struct {
 	Frame *Frame
 	// Rate is the sampling rate really used.
 	Rate float64
-	// Step is DC's quantiser step. Where regions take two adjacent steps, it lies between them.
+	// Step is DC's quantiser step. Where regions differ, as they do a little under a ceiling, it is their geometric mean.
 	Step float64
 }
 
@@ -61,7 +61,7 @@ func (e *Encoder) Encode(img *raster.Image, h Header, o Options) (*Encoded, erro
 	}
 	defer j.end()
 	if o.BitsPerPixel == 0 {
-		j.code(f)
+		j.code(f, j.chunkCount())
 	} else if err := j.codeWithin(f, o.BitsPerPixel); err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (e *Encoder) Encode(img *raster.Image, h Header, o Options) (*Encoded, erro
 	if err := Seal(f); err != nil {
 		return nil, err
 	}
-	return &Encoded{Frame: f, Rate: j.rate, Step: j.step(j.coarseness)}, nil
+	return &Encoded{Frame: f, Rate: j.rate, Step: j.step(j.meanCoarseness())}, nil
 }
 
 // newFrame returns a frame with no chunks. Its checksum is a stand-in that takes the room of the real one.
@@ -89,6 +89,15 @@ func (e *Encoder) newFrame(img *raster.Image, h Header) *Frame {
 		f.CaptureTime = timestamppb.New(h.CaptureTime)
 	}
 	return f
+}
+
+func (j *job) meanCoarseness() coarseness {
+	var sum int64
+	for chunk, c := range j.coarseness {
+		size := j.chunk(chunk).Size()
+		sum += int64(c) * int64(size.X*size.Y)
+	}
+	return coarseness(sum / int64(len(j.counts)))
 }
 
 func (e *Encoder) step(c coarseness) float64 {

@@ -46,12 +46,12 @@ func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error]) 
 func (j *job) teach(fitter *bitstream.Fitter, image int) {
 	const octaves, octave = 4, bitstream.LevelsPerOctave * perLevel
 	_, shift := math.Modf(float64(image) * math.Phi)
-	finest := j.coarseness - octave + coarseness(shift*octave)
+	finest := j.coarseness[0] - octave + coarseness(shift*octave)
 	w := j.workers[0]
 	for chunk := range j.chunkCount() {
 		m := j.measurements(w, chunk)
 		for i := range coarseness(octaves) {
-			j.coarseness = finest + i*octave
+			j.coarseness[chunk] = finest + i*octave
 			fitter.Add(m, j.chunk(chunk).Size(), j.levels(w, chunk))
 		}
 	}

@@ -58,7 +58,7 @@ type job struct {
 	scores     []float32
 	counts     []uint16
 	limits     [3]int
-	coarseness coarseness
+	coarseness []coarseness // of each chunk
 	workers    []*worker
 	coded      [][]byte
 
@@ -98,7 +98,8 @@ func (e *Encoder) begin(img *raster.Image, o Options) (*job, error) {
 	if o.BitsPerPixel > 0 {
 		step = o.Step
 	}
-	j.coarseness = coarseness(e.profile.Coder.Level(step)) * perLevel
+	j.coarseness = resized(j.coarseness, j.chunkCount())
+	fill(j.coarseness, coarseness(e.profile.Coder.Level(step))*perLevel)
 
 	j.scores, j.counts = resized(j.scores, j.blocks.X*j.blocks.Y), resized(j.counts, j.blocks.X*j.blocks.Y)
 	parallel.For(j.threads, j.chunkCount(), j.score)
@@ -125,6 +126,12 @@ func checkImage(img *raster.Image) error {
 // resized returns n elements in s's memory if they fit, keeping what it held.
 func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
+func fill[T any](s []T, v T) {
+	for i := range s {
+		s[i] = v
+	}
+}
+
 func (j *job) scoreChunk(_, chunk int) {
 	j.sampler.Score(j.scores, j.img, j.profile.Projection.BlockSize, j.chunk(chunk))
 }
@@ -133,18 +140,14 @@ func (j *job) project(m *sampling.Measurements, chunk int) {
 	j.projector.Project(m, j.img, j.chunk(chunk), j.counts, j.limits)
 }
 
-// levels returns those of a chunk's regions, at the job's coarseness.
+// levels returns those of a chunk's regions.
 func (j *job) levels(w *worker, chunk int) []uint8 {
-	regions := j.profile.Coder.Regions(j.chunk(chunk).Size())
+	regions, c := j.profile.Coder.Regions(j.chunk(chunk).Size()), j.coarseness[chunk]
 	w.levels = resized(w.levels, regions.X*regions.Y)
 	// The finer regions come first, in one run, which costs almost nothing to code.
-	finer := len(w.levels) - len(w.levels)*int(j.coarseness%perLevel)/perLevel
-	for i := range w.levels {
-		w.levels[i] = uint8(j.coarseness / perLevel)
-		if i >= finer {
-			w.levels[i]++
-		}
-	}
+	finer := len(w.levels) - len(w.levels)*int(c%perLevel)/perLevel
+	fill(w.levels[:finer], uint8(c/perLevel))
+	fill(w.levels[finer:], uint8(c/perLevel)+1)
 	return w.levels
 }
 
@@ -156,10 +159,10 @@ func (j *job) measurements(w *worker, chunk int) *sampling.Measurements {
 	return &w.measurements
 }
 
-// code fills f's chunks, at the job's coarseness, with memory that the job still owns.
-func (j *job) code(f *Frame) {
+// code fills f's first n chunks, with memory that the job still owns.
+func (j *job) code(f *Frame, n int) {
 	j.coded = resized(j.coded, j.chunkCount())
-	parallel.For(j.threads, len(j.coded), func(worker, chunk int) {
+	parallel.For(j.threads, n, func(worker, chunk int) {
 		w := j.workers[worker]
 		m, levels := j.measurements(w, chunk), j.levels(w, chunk)
 		j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], m, j.chunk(chunk).Size(), levels)

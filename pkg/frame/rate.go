@@ -14,49 +14,96 @@ import (
 
 const (
 	// A frame that fills this much of its ceiling is good enough, and the search aims between that and full.
-	enough, aim = 0.97, 0.988
+	enough, aim = 0.97, 0.987
 	// keptBytes bounds the measurements kept between attempts. Other chunks are projected again.
 	keptBytes = 24 << 20
 	// guidedAttempts is how long the forecast is trusted before the search turns to bisection.
 	guidedAttempts = 4
+	// leeway is the most by which a touch-up changes a chunk's size. Quality stays even within about two levels.
+	leeway = 0.12
 )
+
+// search looks for the coarseness at which a frame just fits its ceiling.
+type search struct {
+	*job
+	frame           *Frame
+	forecast        *bitstream.Forecast
+	ceiling, header int
+	finest          coarseness
+}
 
 // codeWithin codes f at the least coarseness, from the job's own up, at which it fits the ceiling.
 func (j *job) codeWithin(f *Frame, bitsPerPixel float64) error {
 	pixels := float64(j.img.Width) * float64(j.img.Height)
-	ceiling := int(min(bitsPerPixel*pixels/8, MaxBytes))
-	header := proto.Size(f)
-	forecast, correction := j.survey(), 1.0
-
-	// All below low is too large. fits is the finest known to fit, or lies past the ladder.
-	finest := j.coarseness
-	low, fits := finest, coarseness(maxCoarseness+1)
-	for attempt := 0; low < fits; attempt++ {
-		j.coarseness = (low + fits - 1) / 2
-		if attempt < guidedAttempts {
-			j.coarseness = low + coarseness(sort.Search(int(fits-low-1), func(i int) bool {
-				return correction*forecast.Bytes(j.step(low+coarseness(i))) <= aim*float64(ceiling-header)
-			}))
-		}
-		j.code(f)
-		switch size := proto.Size(f); {
-		case size <= ceiling && float64(size) >= enough*float64(ceiling):
-			return nil
-		case size <= ceiling:
-			fits = j.coarseness
-		case j.coarseness == maxCoarseness:
-			return fmt.Errorf("%w: %v bits per pixel allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
-				ErrBadOptions, bitsPerPixel, ceiling, size, roundUp(8*float64(size)/pixels))
-		default:
-			low = j.coarseness + 1
-		}
-		correction = float64(proto.Size(f)-header) / forecast.Bytes(j.step(j.coarseness))
+	s := search{
+		job: j, frame: f, forecast: j.survey(), finest: j.coarseness[0],
+		ceiling: int(min(bitsPerPixel*pixels/8, MaxBytes)), header: proto.Size(f),
 	}
-	if j.coarseness != fits {
-		j.coarseness = fits
-		j.code(f)
+	if size := s.run(); size > s.ceiling {
+		return fmt.Errorf("%w: %v bits per pixel allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
+			ErrBadOptions, bitsPerPixel, s.ceiling, size, roundUp(8*float64(size)/pixels))
 	}
 	return nil
+}
+
+// run returns the size that it leaves the frame at, which is over the ceiling only at the end of the ladder.
+func (s *search) run() int {
+	// All below low is too large. fits is the finest known to fit, or lies past the ladder.
+	low, fits := s.finest, coarseness(maxCoarseness+1)
+	goal := aim*float64(s.ceiling) - float64(s.header)
+	correction := 1.0
+	for attempt := 0; low < fits; attempt++ {
+		c := (low + fits - 1) / 2
+		if attempt < guidedAttempts {
+			c = s.expectedAt(goal/correction, low, fits-1)
+		}
+		size := s.try(c, s.chunkCount())
+		if size <= s.ceiling {
+			fits = c
+		} else {
+			low = c + 1
+		}
+		if s.settled(size) || low == fits && (size <= s.ceiling || c == maxCoarseness) {
+			return size
+		}
+		if attempt < guidedAttempts {
+			if touched := s.touchUp(c, size); s.settled(touched) {
+				return touched
+			}
+		}
+		correction = float64(size-s.header) / s.expected(c)
+	}
+	return s.try(fits, s.chunkCount())
+}
+
+// touchUp mends a near miss at c by coding only the first few chunks again, and returns the new size.
+func (s *search) touchUp(c coarseness, size int) int {
+	change := aim*float64(s.ceiling) - float64(size)
+	bytes := 0.0
+	for i, chunk := range s.coded[:len(s.coded)-1] {
+		if bytes += float64(len(chunk)); leeway*bytes >= math.Abs(change) {
+			return s.try(s.expectedAt(s.expected(c)*(1+change/bytes), max(s.finest, c-4*perLevel), min(maxCoarseness, c+4*perLevel)), i+1)
+		}
+	}
+	return size
+}
+
+// try codes the first n chunks at c, and returns the frame's size.
+func (s *search) try(c coarseness, n int) int {
+	fill(s.coarseness[:n], c)
+	s.code(s.frame, n)
+	return proto.Size(s.frame)
+}
+
+func (s *search) settled(size int) bool {
+	return size <= s.ceiling && float64(size) >= enough*float64(s.ceiling)
+}
+
+func (s *search) expected(c coarseness) float64 { return s.forecast.Bytes(s.step(c)) }
+
+// expectedAt returns the least coarseness from low to high that is expected to take at most the given bytes, or high.
+func (s *search) expectedAt(bytes float64, low, high coarseness) coarseness {
+	return low + coarseness(sort.Search(int(high-low), func(i int) bool { return s.expected(low+coarseness(i)) <= bytes }))
 }
 
 // roundUp keeps four digits, and never returns a ceiling that would itself be too low.
