@@ -1,0 +1,157 @@
+package bitstream
+
+import (
+	"image"
+	"math"
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/sampling"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func priorCoder(blockSize int) *Coder {
+	counts := sampling.DefaultCounts(blockSize)
+	return must(NewCoder(NewTables(blockSize, counts), blockSize, counts))
+}
+
+func TestQuantiserMatchesCasesWorkedByHand(t *testing.T) {
+	c := priorCoder(16)
+	if got := []uint8{c.Level(0), c.Level(64), c.Level(65.3), c.Level(65.5), c.Level(1e9)}; !slices.Equal(got, []uint8{0, 96, 96, 97, 255}) {
+		t.Errorf("got the levels %v", got)
+	}
+	half := slices.Index(sampling.Frequencies(16), image.Pt(8, 0))
+	if w := c.Weights(0); w[0] != 1 || w[1] != 1.125 || w[half] != 2 || !slices.Equal(c.Weights(2), w[:16]) {
+		t.Errorf("got the weights %v", w[:half+1])
+	}
+	// Steps are 64, 72, 72, 75.25 and 80, and zero reaches 0.65 of each but the first.
+	src := append(make([]float32, 0, 8), -33, 46, -47, 125, 51)
+	got := c.Quantise(make([]int16, 8), src, 0, 96)
+	if !slices.Equal(got, []int16{-1, 0, -1, 2}) || c.Dequantise(2, 0, 3, 96) != 150.5 {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestEveryNumberSurvivesTheEntropyCoder(t *testing.T) {
+	c, rng := priorCoder(8), rand.New(rand.NewPCG(1, 1))
+	var words []uint32
+	// Short runs end in every kind of state. The last run holds every number.
+	for trial := 2000; trial >= 0; trial-- {
+		numbers := rng.Perm(max(trial%20, 1<<16>>min(trial*17, 17)))
+		var tokens []token
+		for _, n := range numbers {
+			tokens = append(tokens, numberToken(rng.IntN(contexts), uint32(n)))
+		}
+		s := newSource(appendTokens(nil, tokens, c.distributions, &words))
+		for i, want := range numbers {
+			if got := s.number(&c.distributions[tokens[i].context]); got != want || s.overrun() {
+				t.Fatalf("trial %d: got %d, want %d", trial, got, want)
+			}
+		}
+		if !s.finished() {
+			t.Fatalf("trial %d: the reader did not end where the writer began", trial)
+		}
+	}
+}
+
+func TestReciprocalsDivideExactly(t *testing.T) {
+	for f := uint64(1); f < probabilityOne; f++ {
+		top := math.MaxInt64 / f * f
+		for _, x := range []uint64{0, f - 1, f, top - 1, top, math.MaxInt64} {
+			if product, _ := bits.Mul64(x<<1, reciprocals()[f]); product>>bits.Len64(f-1) != x/f {
+				t.Fatalf("%d / %d is wrong", x, f)
+			}
+		}
+	}
+}
+
+func TestChunksSurviveAnyLevelsAndExtremeValues(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for _, side := range []int{8, 16, 32, 64} {
+		counts := [3]int{min(side*side, 300), 3, 17}
+		p := must(sampling.NewDCT(side, counts))
+		p.Colour[1] = [3]float32{1000, 0, 0} // reaches the clamp
+		tables := NewTables(side, counts)
+		for i := range tables.Taps {
+			tables.Taps[i] = rng.Int32N(2*maxTap) - maxTap
+		}
+		c, projector := must(NewCoder(tables, side, counts)), sampling.NewProjector(p)
+		writer, reader := c.NewWriter(), c.NewReader()
+		var m sampling.Measurements
+		for trial := range 12 {
+			blocks := image.Pt(1+rng.IntN(7), 1+rng.IntN(5))
+			img := raster.New(blocks.X*side, blocks.Y*side)
+			for i := range img.Pix {
+				img.Pix[i] = byte(i/99) + byte(rng.IntN(1<<(trial%9)))
+			}
+			allowed := make([]uint16, blocks.X*blocks.Y)
+			for i := range allowed {
+				allowed[i] = uint16(1 + rng.IntN(counts[0]))
+			}
+			projector.Project(&m, img, image.Rectangle{Max: blocks}, allowed, counts)
+			levels := make([]uint8, c.Regions(blocks).X*c.Regions(blocks).Y)
+			for i := range levels {
+				levels[i] = uint8(rng.IntN(Levels >> (trial % 6)))
+			}
+			data := writer.Append(nil, &m, blocks, levels)
+			if _, err := reader.Read(data[:len(data)-1], blocks); err == nil {
+				t.Errorf("side %d, trial %d: read a chunk that was cut short", side, trial)
+			}
+			requireSame(t, c, must(reader.Read(data, blocks)), &m, blocks, levels, side)
+		}
+	}
+}
+
+func requireSame(t *testing.T, c *Coder, chunk *Chunk, m *sampling.Measurements, blocks image.Point, levels []uint8, side int) {
+	t.Helper()
+	region := max(side, RegionSize)
+	for i := range m.Blocks() {
+		col, row := i%blocks.X, i/blocks.X
+		wantLevel := levels[row*side/region*c.Regions(blocks).X+col*side/region]
+		var want []Value
+		for channel := range 3 {
+			for k, v := range c.Quantise(make([]int16, 304), m.Block(i, channel), channel, wantLevel) {
+				if v != 0 {
+					want = append(want, Value{uint16(channel<<indexBits | k), v})
+				}
+			}
+		}
+		if got, level := chunk.Block(col, row); level != wantLevel || !slices.Equal(got, want) {
+			t.Fatalf("side %d, block %d: got %v at level %d, want %v at %d", side, i, got, level, want, wantLevel)
+		}
+	}
+}
+
+func TestBadTablesAreRefused(t *testing.T) {
+	counts := sampling.DefaultCounts(8)
+	for name, spoil := range map[string]func(*Tables){
+		"zero step":         func(t *Tables) { t.Steps[0] = 0 },
+		"huge step":         func(t *Tables) { t.Steps[Levels-1] = math.MaxInt32 },
+		"falling steps":     func(t *Tables) { t.Steps[9] = 1 },
+		"short ladder":      func(t *Tables) { t.Steps = nil },
+		"zero weight":       func(t *Tables) { t.Weights[1][2] = 0 },
+		"missing weights":   func(t *Tables) { t.Weights[2] = nil },
+		"own parent":        func(t *Tables) { t.Parents[5*parents] = 5 },
+		"missing parents":   func(t *Tables) { t.Parents = nil },
+		"huge tap":          func(t *Tables) { t.Taps[7] = -maxTap - 1 },
+		"missing taps":      func(t *Tables) { t.Taps = nil },
+		"wrong sum":         func(t *Tables) { t.Frequencies[70]++ },
+		"impossible symbol": func(t *Tables) { t.Frequencies[0], t.Frequencies[1] = 0, t.Frequencies[0]+t.Frequencies[1] },
+		"missing context":   func(t *Tables) { t.Frequencies = t.Frequencies[symbols:] },
+	} {
+		tables := NewTables(8, counts)
+		spoil(tables)
+		if _, err := NewCoder(tables, 8, counts); err == nil {
+			t.Errorf("%s: accepted", name)
+		}
+	}
+}
