@@ -56,7 +56,7 @@ func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Mod
 		}
 		for row := range param.Shape[2] {
 			to, from := Prediction(param.Pixel(0, 0, row)), Prediction(old.Pixel(0, 0, row))
-			copy(to.Sides(), from.Sides())
+			copy(to.Geometry(), from.Geometry())
 			for class, source := range inherits {
 				if source >= 0 {
 					to.Logits(len(classes))[class] = from.Logits(len(m.Classes))[source]

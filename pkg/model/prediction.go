@@ -11,19 +11,26 @@ import (
 const (
 	outputLayer = "output"
 	boxWidth    = 4
+	firstLogit  = boxWidth + len(Orientation{})
 )
 
 // Prediction is what the head says at one place: the logarithms of the distances to a box's left, top, right and
-// bottom, in strides, then a logit for each class, then padding.
+// bottom, in strides, then an Orientation, then a logit for each class, then padding.
 type Prediction []float32
 
-func predictionWidth(classes int) int { return roundUp(boxWidth+classes, nn.ChannelMultiple) }
+func predictionWidth(classes int) int { return roundUp(firstLogit+classes, nn.ChannelMultiple) }
 
 // Sides returns the four log distances.
 func (p Prediction) Sides() []float32 { return p[:boxWidth] }
 
 // Logits returns the classes' logits.
-func (p Prediction) Logits(classes int) []float32 { return p[boxWidth:][:classes] }
+func (p Prediction) Logits(classes int) []float32 { return p[firstLogit:][:classes] }
+
+// Geometry returns all that is not about classes.
+func (p Prediction) Geometry() []float32 { return p[:firstLogit] }
+
+// Orientation returns the angle branch's outputs.
+func (p Prediction) Orientation() *Orientation { return (*Orientation)(p[boxWidth:]) }
 
 // Anchor is the centre of a level's cell.
 func Anchor(level, row, col int) box.Point {
@@ -49,5 +56,6 @@ func initialiseOutput(affine nn.Tensor, _ *rand.Rand) {
 	for c := range scale {
 		scale[c], shift[c] = 1, -6
 	}
+	clear(shift[:firstLogit])
 	copy(shift, []float32{0.9, 0.9, 0.9, 0.9})
 }

@@ -2,8 +2,11 @@ package train
 
 import (
 	"errors"
+	"image"
 	"math/rand/v2"
+	"slices"
 
+	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/raster"
@@ -14,6 +17,13 @@ const (
 	// levels more than their own padding.
 	smallCrop, largeCrop = 256, 384
 	largeEvery           = 3
+
+	// Insets put more objects in a crop, and keep the network from knowing an object by its surroundings.
+	// The end of a run goes without them.
+	pixelsPerInset, insetAttempts, plainEndPercent = 16000, 4, 5
+
+	// backgroundShare of views come from images without objects, if the job has any.
+	backgroundShare = 0.05
 
 	// Each crop is quantised with a step from this range, which spans about 0.5 to 0.1 bits per pixel.
 	finestStep, coarsestStep = 24, 130
@@ -50,22 +60,59 @@ func (t *Trainer) fillBatch() ([]crop, error) {
 // scramble keeps generators with neighbouring seeds from running in step.
 func scramble(n uint64) uint64 { return rand.NewPCG(n, n).Uint64() }
 
+func (t *Trainer) drawPlace(rng *rand.Rand) place {
+	switch share := rng.Float64(); {
+	case share < t.job.DrawnShare:
+		return t.drawn.draw(rng)
+	case t.backgrounds != nil && share < t.job.DrawnShare+backgroundShare:
+		return t.backgrounds.draw(rng)
+	default:
+		return t.real.draw(rng)
+	}
+}
+
+// cut makes a crop: one view over all of it, and a few small ones in its empty parts.
 func (t *Trainer) cut(c *crop, side int, rng *rand.Rand) error {
-	from := t.real
-	if rng.Float64() < t.job.DrawnShare {
-		from = t.drawn
-	}
-	place := from.draw(rng)
-	img, err := place.picture.open()
-	if err != nil {
-		return err
-	}
 	if c.image.Pix == nil {
 		c.image = *raster.New(largeCrop, largeCrop)
 	}
-	c.image.Width, c.image.Height, c.image.Stride = side, side, 3*side
-	v := randomView(rng, side, place.centre, place.picture.outlined)
+	c.image.Width, c.image.Height, c.image.Stride, c.targets = side, side, 3*side, c.targets[:0]
+	somewhere := func(margin float32) box.Point {
+		return box.Point{X: float32(side) * (margin + (1-2*margin)*rng.Float32()), Y: float32(side) * (margin + (1-2*margin)*rng.Float32())}
+	}
+	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
+	v := randomView(rng, place.box.Centre(), somewhere(0.15), place.picture.outlined)
+	v.area = whole
+	if err := c.add(v, place.picture, rng); err != nil || t.step >= t.job.Steps*(100-plainEndPercent)/100 {
+		return err
+	}
+	var taken []image.Rectangle
+	for range rng.IntN(1 + side*side/pixelsPerInset) {
+		place := t.drawPlace(rng)
+		for range insetAttempts {
+			v := randomView(rng, place.box.Centre(), somewhere(0.1), place.picture.outlined)
+			b, context := v.around(place.box), func() float32 { return 4 + 28*rng.Float32() }
+			v.area = image.Rect(int(b.X0-context()), int(b.Y0-context()), int(b.X1+context()), int(b.Y1+context())).Intersect(whole)
+			hides := func(t target) bool { return t.box.Intersect(boxOf(v.area)).Area() > 0 }
+			if slices.ContainsFunc(c.targets, hides) || slices.ContainsFunc(taken, v.area.Overlaps) {
+				continue
+			}
+			if err := c.add(v, place.picture, rng); err != nil {
+				return err
+			}
+			taken = append(taken, v.area)
+			break
+		}
+	}
+	return nil
+}
+
+func (c *crop) add(v view, from *picture, rng *rand.Rand) error {
+	img, err := from.open()
+	if err != nil {
+		return err
+	}
 	v.render(&c.image, img, randomPalette(rng))
-	c.targets = v.appendTargets(c.targets[:0], place.picture.Objects)
+	c.targets = v.appendTargets(c.targets, from.Objects)
 	return nil
 }

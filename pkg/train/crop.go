@@ -1,6 +1,7 @@
 package train
 
 import (
+	"image"
 	"math"
 	"math/rand/v2"
 
@@ -10,8 +11,8 @@ import (
 )
 
 const (
-	minZoom, maxZoom = 0.65, 1.5
-	// minVisible is the share of an object that must be in a crop for it to be a target. Less is neither right nor wrong to find.
+	minZoom, maxZoom = 0.6, 1.6
+	// minVisible is the share of an object that must be in view for it to be a target. Less is neither right nor wrong to find.
 	minVisible = 0.5
 )
 
@@ -20,31 +21,32 @@ type target struct {
 	class   int
 	box     box.Box
 	ignored bool
+	// oriented is set if the object has an outline and is wholly in view.
+	oriented *box.Oriented
 }
 
-// view maps a crop's pixels to an image's: image = origin + x·across + y·down. Across and down are at right angles.
+// view fills an area of a crop from an image: image position = origin + x·across + y·down, for crop position (x, y).
+// Across and down are at right angles.
 type view struct {
-	side                 int
+	area                 image.Rectangle
 	origin, across, down box.Point
 }
 
-// randomView looks at centre from a random heading and height. Without outlines a box cannot be refitted after a free
-// rotation, so only quarter turns are made.
-func randomView(rng *rand.Rand, side int, centre box.Point, anyAngle bool) view {
+// randomView puts an image's point from at a crop's point to, seen from a random heading and height.
+// Without outlines a box cannot be refitted after a free rotation, so only quarter turns are made.
+func randomView(rng *rand.Rand, from, to box.Point, anyAngle bool) view {
 	angle := float64(rng.IntN(4)) * math.Pi / 2
 	if anyAngle && rng.Float64() < 0.8 {
 		angle = rng.Float64() * 2 * math.Pi
 	}
 	sin, cos := math.Sincos(angle)
-	reach, stretch := 1/logUniform(rng, minZoom, maxZoom), logUniform(rng, 1/1.06, 1.06)
+	reach, stretch := 1/logUniform(rng, minZoom, maxZoom), logUniform(rng, 1/1.08, 1.08)
 	mirror := float64(1 - 2*rng.IntN(2))
 	v := view{
-		side:   side,
 		across: box.Point{X: float32(cos * reach * stretch * mirror), Y: float32(sin * reach * stretch * mirror)},
 		down:   box.Point{X: float32(-sin * reach / stretch), Y: float32(cos * reach / stretch)},
 	}
-	x, y := float32(side)*(0.15+0.7*rng.Float32()), float32(side)*(0.15+0.7*rng.Float32())
-	v.origin = box.Point{X: centre.X - x*v.across.X - y*v.down.X, Y: centre.Y - x*v.across.Y - y*v.down.Y}
+	v.origin = box.Point{X: from.X - to.X*v.across.X - to.Y*v.down.X, Y: from.Y - to.X*v.across.Y - to.Y*v.down.Y}
 	return v
 }
 
@@ -52,38 +54,50 @@ func logUniform(rng *rand.Rand, low, high float64) float64 {
 	return low * math.Pow(high/low, rng.Float64())
 }
 
-func (v view) toCrop(p box.Point) box.Point {
-	along := func(axis box.Point) float32 {
-		return ((p.X-v.origin.X)*axis.X + (p.Y-v.origin.Y)*axis.Y) / (axis.X*axis.X + axis.Y*axis.Y)
-	}
-	return box.Point{X: along(v.across), Y: along(v.down)}
+func boxOf(r image.Rectangle) box.Box {
+	return box.Box{X0: float32(r.Min.X), Y0: float32(r.Min.Y), X1: float32(r.Max.X), Y1: float32(r.Max.Y)}
 }
 
-// appendTargets adds the objects that reach into the crop.
-func (v view) appendTargets(targets []target, objects []dataset.Object) []target {
-	bounds := box.Box{X1: float32(v.side), Y1: float32(v.side)}
-	var moved []box.Point
-	refit := func(points ...box.Point) box.Box {
-		moved = moved[:0]
-		for _, p := range points {
-			moved = append(moved, v.toCrop(p))
+func (v view) toCrop(points ...box.Point) []box.Point {
+	moved := make([]box.Point, len(points))
+	for i, p := range points {
+		along := func(axis box.Point) float32 {
+			return ((p.X-v.origin.X)*axis.X + (p.Y-v.origin.Y)*axis.Y) / (axis.X*axis.X + axis.Y*axis.Y)
 		}
-		return box.Around(moved)
+		moved[i] = box.Point{X: along(v.across), Y: along(v.down)}
 	}
+	return moved
+}
+
+// around returns a box in the crop that holds a box of the image.
+func (v view) around(b box.Box) box.Box {
+	return box.Around(v.toCrop(box.Point{X: b.X0, Y: b.Y0}, box.Point{X: b.X1, Y: b.Y0}, box.Point{X: b.X1, Y: b.Y1}, box.Point{X: b.X0, Y: b.Y1}))
+}
+
+// appendTargets adds the objects that reach into the view's area.
+func (v view) appendTargets(targets []target, objects []dataset.Object) []target {
+	bounds, upright := boxOf(v.area), math.Abs(float64(v.across.X*v.across.Y)) < 1e-6
 	for _, object := range objects {
-		b := object.Box
-		whole := refit(box.Point{X: b.X0, Y: b.Y0}, box.Point{X: b.X1, Y: b.Y0}, box.Point{X: b.X1, Y: b.Y1}, box.Point{X: b.X0, Y: b.Y1})
-		if object.Outline != nil && whole.Intersect(bounds).Area() > 0 && !v.upright() {
-			whole = refit(object.Outline...)
+		whole := v.around(object.Box)
+		if whole.Intersect(bounds).Area() <= 0 {
+			continue
 		}
-		if visible := whole.Intersect(bounds); visible.Area() > 0 {
-			targets = append(targets, target{object.Class, visible, object.Crowd || visible.Area() < minVisible*whole.Area()})
+		outline := v.toCrop(object.Outline...)
+		if len(outline) > 0 && !upright {
+			whole = box.Around(outline)
+		}
+		t := target{class: object.Class, box: whole.Intersect(bounds)}
+		t.ignored = object.Crowd || t.box.Area() < minVisible*whole.Area()
+		if len(outline) > 0 && t.box == whole {
+			oriented := box.SmallestAround(outline)
+			t.oriented = &oriented
+		}
+		if t.box.Area() > 0 {
+			targets = append(targets, t)
 		}
 	}
 	return targets
 }
-
-func (v view) upright() bool { return math.Abs(float64(v.across.X*v.across.Y)) < 1e-6 }
 
 // The three colours of a pixel ride in one integer, a lane each, so that one multiplication serves them all.
 const (
@@ -101,10 +115,11 @@ func (v view) render(crop, img *raster.Image, colours *palette) {
 	const one = 1 << weightBits
 	fixed := func(f float32) int { return int(math.Round(float64(f) * (1 << point))) }
 	stepX, stepY := fixed(v.across.X), fixed(v.across.Y)
-	for row := range v.side {
-		line := crop.Pix[row*crop.Stride:][:3*v.side]
-		x := fixed(v.origin.X + v.across.X/2 + (float32(row)+0.5)*v.down.X - 0.5)
-		y := fixed(v.origin.Y + v.across.Y/2 + (float32(row)+0.5)*v.down.Y - 0.5)
+	firstCol := float32(v.area.Min.X) + 0.5
+	for row := v.area.Min.Y; row < v.area.Max.Y; row++ {
+		line := crop.Row(row)[3*v.area.Min.X : 3*v.area.Max.X]
+		x := fixed(v.origin.X + firstCol*v.across.X + (float32(row)+0.5)*v.down.X - 0.5)
+		y := fixed(v.origin.Y + firstCol*v.across.Y + (float32(row)+0.5)*v.down.Y - 0.5)
 		for ; len(line) >= 3; line, x, y = line[3:], x+stepX, y+stepY {
 			left, top := x>>point, y>>point
 			if left < 0 || top < 0 || left >= img.Width-1 || top >= img.Height-1 {

@@ -8,13 +8,21 @@ import (
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
-const boxLossWeight = 4
+const boxLossWeight, angleLossWeight = 4, 0.5
 
-// Loss is the two parts of the detection loss.
-type Loss struct{ Class, Box float64 }
+// Loss is the parts of the detection loss.
+type Loss struct{ Class, Box, Angle float64 }
+
+// Total is what training lowers.
+func (l Loss) Total() float64 { return l.Class + l.Box + l.Angle }
+
+func (l *Loss) add(other Loss, weight float64) {
+	l.Class, l.Box, l.Angle = l.Class+weight*other.Class, l.Box+weight*other.Box, l.Angle+weight*other.Angle
+}
 
 // cropLoss writes the gradient of one crop's loss, times scale, into seeds, and returns that loss.
-// It is binary cross-entropy against the matches' weights, plus the complete-IoU loss of their boxes.
+// It is binary cross-entropy against the matches' weights, plus the complete-IoU loss of their boxes
+// and the Huber loss of their orientations.
 func cropLoss(levels, seeds []nn.Tensor, crop, classes int, targets []target, matches []match, scale float32) Loss {
 	var loss Loss
 	for level, t := range levels {
@@ -62,8 +70,27 @@ func cropLoss(levels, seeds []nn.Tensor, crop, classes int, targets []target, ma
 		for side, slope := range slopes {
 			grads.Sides()[side] = float32(slope) * offsets[side] * m.weight * boxLossWeight * scale
 		}
+		if t.oriented != nil {
+			weight := m.weight * angleLossWeight
+			for i, want := range model.OrientationOf(*t.oriented, t.box) {
+				cost, slope := huber(p.Orientation()[i] - want)
+				loss.Angle += float64(cost * weight * orientationWeights[i])
+				grads.Orientation()[i] = slope * weight * orientationWeights[i] * scale
+			}
+		}
 	}
-	return Loss{loss.Class * float64(scale), loss.Box * float64(scale)}
+	var scaled Loss
+	scaled.add(loss, float64(scale))
+	return scaled
+}
+
+// orientationWeights go easy on the heading, which a round object's outline gives at random.
+var orientationWeights = model.Orientation{1, 1, 1, 0.5, 0.5, 0.2, 0.2}
+
+func huber(difference float32) (cost, slope float32) {
+	const knee = 0.1
+	slope = min(max(difference/knee, -1), 1)
+	return slope * (difference - slope*knee/2), slope
 }
 
 // asBackground returns a logit's score and its cross-entropy against zero.

@@ -15,12 +15,13 @@ func Printer(w io.Writer, every time.Duration) func(Progress) {
 		steps   float64
 	)
 	return func(p Progress) {
-		sum, steps = Loss{sum.Class + p.Loss.Class, sum.Box + p.Loss.Box}, steps+1
+		sum.add(p.Loss, 1)
+		steps++
 		if time.Since(printed) < every && p.Step < p.Steps {
 			return
 		}
-		fmt.Fprintf(w, "step %d/%d  class loss %.3f  box loss %.3f  %v left\n",
-			p.Step, p.Steps, sum.Class/steps, sum.Box/steps, p.Left.Round(time.Second))
+		fmt.Fprintf(w, "step %d/%d  loss: class %.3f, box %.3f, angle %.3f  %v left\n",
+			p.Step, p.Steps, sum.Class/steps, sum.Box/steps, sum.Angle/steps, p.Left.Round(time.Second))
 		printed, sum, steps = time.Now(), Loss{}, 0
 	}
 }

@@ -38,7 +38,7 @@ type source struct {
 
 type place struct {
 	picture *picture
-	centre  box.Point
+	box     box.Box
 }
 
 func newSource(pictures []picture, classes int) *source {
@@ -48,8 +48,7 @@ func newSource(pictures []picture, classes int) *source {
 		p.outlined = !slices.ContainsFunc(p.Objects, func(o dataset.Object) bool { return o.Outline == nil && !o.Crowd })
 		for _, o := range p.Objects {
 			if !o.Crowd {
-				centre := box.Point{X: (o.Box.X0 + o.Box.X1) / 2, Y: (o.Box.Y0 + o.Box.Y1) / 2}
-				s.byClass[o.Class] = append(s.byClass[o.Class], place{p, centre})
+				s.byClass[o.Class] = append(s.byClass[o.Class], place{p, o.Box})
 			}
 		}
 	}
@@ -64,7 +63,9 @@ func (s *source) draw(rng *rand.Rand) place {
 	}
 	p := &s.pictures[rng.IntN(len(s.pictures))]
 	within := func(length int) float32 { return float32(length) * (0.1 + 0.8*rng.Float32()) }
-	return place{p, box.Point{X: within(p.Width), Y: within(p.Height)}}
+	const reach = 24 // about an object's
+	x, y := within(p.Width), within(p.Height)
+	return place{p, box.Box{X0: x - reach, Y0: y - reach, X1: x + reach, Y1: y + reach}}
 }
 
 // loadSource reads every image once, so that a bad one stops the run now and not hours in, and keeps those that fit.
@@ -87,11 +88,22 @@ func loadSource(ctx context.Context, set *dataset.Set, cacheBytes int64, threads
 	if err := errors.Join(append(errs, ctx.Err())...); err != nil {
 		return nil, err
 	}
-	s := newSource(pictures, len(set.Classes))
-	if len(s.byClass) == 0 {
-		return nil, errors.New("the labels hold no object to learn from")
+	return newSource(pictures, len(set.Classes)), nil
+}
+
+func backgroundSource(paths []string, cacheBytes int64) (*source, error) {
+	pictures := make([]picture, len(paths))
+	for i, path := range paths {
+		img, err := raster.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		pictures[i].Sample = dataset.Sample{Path: path, Width: img.Width, Height: img.Height}
+		if cacheBytes -= int64(len(img.Pix)); cacheBytes >= 0 {
+			pictures[i].pixels = img
+		}
 	}
-	return s, nil
+	return newSource(pictures, 0), nil
 }
 
 // drawnSource holds scenes that the program draws itself. Objects of classes that are not being learned are background.

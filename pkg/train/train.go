@@ -50,9 +50,11 @@ func (r Recipe) Validate() error {
 // Job is a training run.
 type Job struct {
 	Recipe
-	Data    *dataset.Set
-	Backend engine.Backend
-	Threads int
+	Data *dataset.Set
+	// Backgrounds are the paths of images that hold no object.
+	Backgrounds []string
+	Backend     engine.Backend
+	Threads     int
 	// CacheBytes bounds the decoded images kept in memory. The others are read again for each crop.
 	CacheBytes int64
 	// Checkpoint is written every CheckpointEvery, and when the context ends. Empty means none.

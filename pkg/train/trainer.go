@@ -20,11 +20,11 @@ const (
 
 // Trainer takes one step at a time. It is not safe for concurrent use.
 type Trainer struct {
-	job         Job
-	model       *model.Model
-	real, drawn *source
-	encoder     *frame.Encoder
-	step        int
+	job                      Job
+	model                    *model.Model
+	real, drawn, backgrounds *source
+	encoder                  *frame.Encoder
+	step                     int
 
 	network    model.Network
 	gradients  nn.Gradients
@@ -48,6 +48,14 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	}
 	if t.real, err = loadSource(ctx, job.Data, job.CacheBytes, job.Threads); err != nil {
 		return nil, err
+	}
+	if len(t.real.byClass) == 0 {
+		return nil, errors.New("the labels hold no object to learn from")
+	}
+	if len(job.Backgrounds) > 0 {
+		if t.backgrounds, err = backgroundSource(job.Backgrounds, job.CacheBytes/4); err != nil {
+			return nil, err
+		}
 	}
 	if job.DrawnShare > 0 {
 		t.drawn = drawnSource(m.Classes, job.Threads)
@@ -97,7 +105,7 @@ func (t *Trainer) Step() (Loss, error) {
 		return Loss{}, err
 	}
 	loss := t.seedGradients(crops)
-	if sum := loss.Class + loss.Box; math.IsNaN(sum) || math.IsInf(sum, 0) {
+	if sum := loss.Total(); math.IsNaN(sum) || math.IsInf(sum, 0) {
 		return Loss{}, errors.New("the loss is not finite: training has diverged")
 	}
 	if err := t.plan.Run(backward); err != nil {
@@ -130,7 +138,7 @@ func (t *Trainer) seedGradients(crops []crop) (total Loss) {
 		losses[i] = cropLoss(levels, seeds, i, classes, crops[i].targets, matches[i], 1/max(weight, 1))
 	})
 	for _, loss := range losses {
-		total.Class, total.Box = total.Class+loss.Class, total.Box+loss.Box
+		total.add(loss, 1)
 	}
 	return total
 }

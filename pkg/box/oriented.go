@@ -1,0 +1,71 @@
+package box
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// Oriented is a rectangle at any heading. Length runs along Angle, in radians from the x axis towards the y axis.
+type Oriented struct {
+	Centre               Point
+	Length, Width, Angle float32
+}
+
+// SmallestAround returns the rectangle of least area that holds the points, of which there is at least one.
+func SmallestAround(points []Point) Oriented {
+	// One side of that rectangle lies along an edge of the convex hull.
+	hull := convexHull(points)
+	best, turned := Oriented{Length: float32(math.Inf(1)), Width: 1}, make([]Point, len(hull))
+	for i, from := range hull {
+		to := hull[(i+1)%len(hull)]
+		angle := math.Atan2(float64(to.Y-from.Y), float64(to.X-from.X))
+		sin, cos := math.Sincos(angle)
+		for j, p := range hull {
+			turned[j] = p.turned(float32(-sin), float32(cos))
+		}
+		if b := Around(turned); b.Area() < best.Length*best.Width {
+			best = Oriented{b.Centre().turned(float32(sin), float32(cos)), b.Width(), b.Height(), float32(angle)}
+		}
+	}
+	return best
+}
+
+// Centre is the middle of the box.
+func (b Box) Centre() Point { return Point{(b.X0 + b.X1) / 2, (b.Y0 + b.Y1) / 2} }
+
+// Corners returns the rectangle's corners in order round it.
+func (o Oriented) Corners() (corners [4]Point) {
+	sin, cos := math.Sincos(float64(o.Angle))
+	for i, sign := range [4]Point{{-1, -1}, {1, -1}, {1, 1}, {-1, 1}} {
+		offset := Point{sign.X * o.Length / 2, sign.Y * o.Width / 2}.turned(float32(sin), float32(cos))
+		corners[i] = Point{o.Centre.X + offset.X, o.Centre.Y + offset.Y}
+	}
+	return corners
+}
+
+func (p Point) turned(sin, cos float32) Point { return Point{p.X*cos - p.Y*sin, p.X*sin + p.Y*cos} }
+
+// convexHull is Andrew's monotone chain.
+func convexHull(points []Point) []Point {
+	sorted := slices.Clone(points)
+	slices.SortFunc(sorted, func(a, b Point) int { return cmp.Or(cmp.Compare(a.X, b.X), cmp.Compare(a.Y, b.Y)) })
+	if sorted = slices.Compact(sorted); len(sorted) < 3 {
+		return sorted
+	}
+	var hull []Point
+	for range 2 {
+		base := len(hull)
+		for _, p := range sorted {
+			for ; len(hull) >= base+2; hull = hull[:len(hull)-1] {
+				if a, b := hull[len(hull)-2], hull[len(hull)-1]; (b.X-a.X)*(p.Y-a.Y) > (b.Y-a.Y)*(p.X-a.X) {
+					break
+				}
+			}
+			hull = append(hull, p)
+		}
+		hull = hull[:len(hull)-1]
+		slices.Reverse(sorted)
+	}
+	return hull
+}

@@ -1,0 +1,45 @@
+package model
+
+import (
+	"math"
+
+	"github.com/sparsight/sparsight/pkg/box"
+)
+
+// Orientation gives an object's smallest rectangle relative to its upright box, in numbers that never jump as it turns:
+//
+//	0, 1  the centre's offset, over the upright box's size (the root of its area)
+//	2     the logarithm of the rectangle's size over that size
+//	3, 4  log(length/width) · (cos 2θ, sin 2θ), which is the same whichever side is called the length
+//	5, 6  cos 4θ, sin 4θ, which give a square its heading too
+type Orientation [7]float32
+
+func sizeOf(area float32) float32 { return float32(math.Sqrt(float64(max(area, 1)))) }
+
+// OrientationOf encodes a rectangle.
+func OrientationOf(o box.Oriented, upright box.Box) Orientation {
+	size, centre := sizeOf(upright.Area()), upright.Centre()
+	length, width := float64(max(o.Length, 1)), float64(max(o.Width, 1))
+	sin2, cos2 := math.Sincos(2 * float64(o.Angle))
+	sin4, cos4 := math.Sincos(4 * float64(o.Angle))
+	aspect := math.Log(length / width)
+	return Orientation{
+		(o.Centre.X - centre.X) / size, (o.Centre.Y - centre.Y) / size, float32(math.Log(math.Sqrt(length*width) / float64(size))),
+		float32(aspect * cos2), float32(aspect * sin2), float32(cos4), float32(sin4),
+	}
+}
+
+// Rectangle undoes OrientationOf.
+func (o *Orientation) Rectangle(upright box.Box) box.Oriented {
+	size, centre := sizeOf(upright.Area()), upright.Centre()
+	// Squared, the aspect's vector also points along 4θ, and it outweighs the other for a long object.
+	aspectVector := complex(float64(o[3]), float64(o[4]))
+	heading := complex(float64(o[5]), float64(o[6])) + 4*aspectVector*aspectVector
+	angle := math.Atan2(imag(heading), real(heading)) / 4
+	sin2, cos2 := math.Sincos(2 * angle)
+	aspect := real(aspectVector)*cos2 + imag(aspectVector)*sin2
+	return box.Oriented{
+		Centre: box.Point{X: centre.X + o[0]*size, Y: centre.Y + o[1]*size}, Angle: float32(angle),
+		Length: size * float32(math.Exp(float64(o[2])+aspect/2)), Width: size * float32(math.Exp(float64(o[2])-aspect/2)),
+	}
+}
