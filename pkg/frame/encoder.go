@@ -115,7 +115,7 @@ func (e *Encoder) Measure(dst []float32, img *raster.Image, o Options, reads [3]
 	}
 	defer j.end()
 	if need := len(j.counts) * (reads[0] + reads[1] + reads[2]); slices.Min(reads[:]) < 0 || len(dst) < need {
-		return fmt.Errorf("%w: reading %v of %d blocks does not fit %d values", ErrBadOptions, [3]int(reads), len(j.counts), len(dst))
+		return fmt.Errorf("%w: reading %v of %d blocks does not fit %d values", ErrBadOptions, reads, len(j.counts), len(dst))
 	}
 	if o.BitsPerPixel > 0 {
 		if err := j.codeWithin(e.newFrame(img, Header{}), o.BitsPerPixel); err != nil {
