@@ -38,7 +38,7 @@ type watchCommand struct {
 	Detector string         `default:"${detector}" placeholder:"ADDR" help:"The detector (default: ${default})."`
 	From     startingPoint  `default:"now" placeholder:"WHERE" help:"Where to begin: now (the default), start, or an offset."`
 	MinScore *program.Score `placeholder:"S" help:"Lowest score to report (default: the detector's)."`
-	Source   []string       `sep:"none" placeholder:"NAME" help:"Only frames from this source. May be repeated."`
+	Source   []string       `sep:"none" env:"SPARSIGHT_WATCH_SOURCE" placeholder:"NAME" help:"Only frames from this source. May be repeated."`
 	Class    []string       `placeholder:"NAME" help:"Only objects of these classes."`
 	Count    uint32         `placeholder:"N" help:"Exit after this many frames."`
 	formatFlags

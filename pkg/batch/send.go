@@ -81,15 +81,20 @@ func Send(ctx context.Context, console Console, inputs []Input, sending Sending)
 
 // Watch prints a subscription's events until ctx ends or, unless count is zero, count frames have come.
 func Watch(ctx context.Context, console Console, events *client.Subscription, count int) error {
-	frames, lost := 0, 0
+	var frames, lost int
+	var offset uint64
 	for count == 0 || frames < count {
 		event, err := events.Next()
 		if ctx.Err() != nil {
 			break
 		}
-		if err != nil {
+		if err != nil && offset == 0 {
 			return fmt.Errorf("the subscription ended: %w", err)
 		}
+		if err != nil {
+			return fmt.Errorf("the subscription ended after offset %d: %w", offset, err)
+		}
+		offset = event.GetOffset()
 		switch e := event.GetEvent().(type) {
 		case *sparsightv1.SubscribeResponse_Result:
 			frames++
