@@ -1,0 +1,46 @@
+# Every target needs only Go. Tools are built into .tools/ on first use.
+
+export CGO_ENABLED := 0
+TOOLS := $(CURDIR)/.tools
+export PATH := $(TOOLS):$(PATH)
+KERNEL_GENERATOR := pkg/kernel/gen
+
+.PHONY: build test demo generate lint tools
+
+build:
+	go build -o bin/ ./cmd/...
+
+test:
+	go test ./...
+
+# make demo IMAGES=DIR runs on your own images.
+demo:
+	go build -o bin/ ./cmd/sparsight
+	bin/sparsight demo $(if $(IMAGES),--images "$$IMAGES")
+
+# $(call tool,NAME,PACKAGE,VERSION) installs a tool, and again when its version changes.
+define tool
+.PHONY: tool-$(1)
+tools: tool-$(1)
+tool-$(1): .tools/$(1).$(3)
+.tools/$(1).$(3):
+	GOBIN="$(TOOLS)" go install $(2)@$(3)
+	@rm -f .tools/$(1).v* && touch $$@
+endef
+
+$(eval $(call tool,buf,github.com/bufbuild/buf/cmd/buf,v1.75.0))
+$(eval $(call tool,protoc-gen-go,google.golang.org/protobuf/cmd/protoc-gen-go,v1.36.12))
+$(eval $(call tool,protoc-gen-go-grpc,google.golang.org/grpc/cmd/protoc-gen-go-grpc,v1.6.2))
+$(eval $(call tool,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint,v2.15.0))
+$(eval $(call tool,grpcurl,github.com/fullstorydev/grpcurl/cmd/grpcurl,v1.9.4))
+
+generate: tool-buf tool-protoc-gen-go tool-protoc-gen-go-grpc
+	.tools/buf generate
+	go generate ./pkg/kernel/...
+
+lint: tool-buf tool-golangci-lint
+	.tools/buf lint
+	.tools/buf format --diff --exit-code
+	go vet ./...
+	.tools/golangci-lint run ./...
+	cd $(KERNEL_GENERATOR) && go vet ./... && "$(TOOLS)/golangci-lint" run ./...
