@@ -31,12 +31,12 @@ func (s Set) multiply(p *Product) {
 	for n := 0; n < p.N; {
 		tile, width := gemmF32Tile6x16AVX2, 16
 		if s == AVX512 {
-			switch left := p.N - n; {
-			case left == 16:
+			switch p.N - n {
+			case 16:
 				tile = gemmF32Tile6x16AVX512
-			case left == 32:
+			case 32:
 				tile, width = gemmF32Tile6x32AVX512, 32
-			case left == 48 || left == 80 || left == 96: // avoids a narrow, slow last tile
+			case 48, 80, 96: // avoids a narrow, slow last tile
 				tile, width = gemmF32Tile6x48AVX512, 48
 			default:
 				tile, width = gemmF32Tile6x64AVX512, 64

@@ -7,6 +7,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
 // projectionPace slows Adam down for the projection, whose values are small and which every layer depends on.
@@ -16,13 +17,13 @@ const projectionPace = 0.02
 // quantiser for the measurements that were sent. The rows stay orthonormal, so that a step keeps its meaning.
 type projectionLearner struct {
 	model      *model.Model
+	projection *sampling.Projection // the working copy, which the optimisers write to
 	optimisers [3]optimiser
 }
 
 func newProjectionLearner(m *model.Model) *projectionLearner {
-	m.Profile = profile.New(m.Profile.Projection.Clone())
-	l := &projectionLearner{model: m}
-	projection := m.Profile.Projection
+	projection := m.Profile.Projection.Clone()
+	l := &projectionLearner{model: m, projection: projection}
 	for channel, rows := range projection.Counts() {
 		shape := nn.Shape{1, 1, rows, projection.BlockSize * projection.BlockSize}
 		l.optimisers[channel] = newOptimiser(&nn.Param{
@@ -43,7 +44,7 @@ func (l *projectionLearner) update(crops []crop, measurements, grad nn.Tensor, s
 		o.adam(l.gradient(crops, grad, channel), step, adamRate*projectionPace*pace)
 		orthonormalise(o.param.Tensor)
 	}
-	l.model.Profile = profile.New(l.model.Profile.Projection)
+	l.model.Profile = profile.New(l.projection)
 }
 
 // gradient leaves out the first row, the block's mean, which the entropy coder predicts from its neighbours.
@@ -55,7 +56,7 @@ func (l *projectionLearner) gradient(crops []crop, grad nn.Tensor, channel int) 
 	}
 	sum, pixels := make([]float32, len(rows.Data)), make([]float32, blocks*area)
 	for i := range crops {
-		l.model.Profile.Projection.Blocks(pixels, &crops[i].image, channel)
+		l.projection.Blocks(pixels, &crops[i].image, channel)
 		kernel.Best().Multiply(&kernel.Product{
 			M: max(0, reads[channel]-1), N: area, K: blocks,
 			A: grad.Data[i*blocks*grad.Shape.Channels()+first+1:], ARow: 1, ACol: grad.Shape.Channels(),

@@ -1,0 +1,172 @@
+package model
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/sampling"
+)
+
+func must[T interface{ *Model | []byte | *sampling.Projection | nn.Tensor }](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func tiny(blockSize int) *Model {
+	projection := must(sampling.NewDCT(blockSize, sampling.DefaultCounts(blockSize)))
+	a := Compact(projection)
+	a.StemWidth, a.Stages, a.NeckWidth = 16, []Stage{{16, 1}, {16, 0}}, 16
+	return must(New(a, []string{"ship", "tank"}, profile.New(projection), 1))
+}
+
+func saved(t testing.TB, m *Model) []byte {
+	path := filepath.Join(t.TempDir(), "model")
+	if err := m.Save(path); err != nil {
+		t.Fatal(err)
+	}
+	return must(os.ReadFile(path))
+}
+
+func TestFileKeepsEverything(t *testing.T) {
+	m := tiny(8)
+	m.Training = "by test"
+	data := saved(t, m)
+	read := must(Parse(data))
+	if !slices.Equal(read.Classes, m.Classes) || read.Profile.ID() != m.Profile.ID() || read.Training != m.Training || read.ID() == "" {
+		t.Fatalf("read back %+v", read)
+	}
+	for i, param := range m.Weights.Params() {
+		for j, want := range param.Data {
+			if got := read.Weights.Params()[i].Data[j]; math.Abs(float64(got-want)) > 1e-3*math.Abs(float64(want))+1e-7 {
+				t.Fatalf("%s[%d] is %v, want %v", param.Name, j, got, want)
+			}
+		}
+	}
+	if !bytes.Equal(saved(t, read), data) {
+		t.Fatal("saving again changes the file")
+	}
+}
+
+func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
+	good := saved(t, tiny(8))
+	flipped := slices.Clone(good)
+	flipped[len(flipped)-100] ^= 1
+	foreign := &safetensors.File{Tensors: map[string]safetensors.Tensor{"w": safetensors.FromFloat32([]int{1}, []float32{1})}}
+	poisoned := tiny(8)
+	poisoned.Weights.Params()[1].Data[0] = 1e6 // infinite in half precision
+	for want, data := range map[string][]byte{
+		"not a Sparsight model": good[:len(good)/2],
+		"describes no network":  must(foreign.Bytes()),
+		"checksum":              flipped,
+		"format 7":              bytes.Replace(good, []byte(`{\"version\":1,\"architecture`), []byte(`{\"version\":7,\"architecture`), 1),
+		"finite":                saved(t, poisoned),
+	} {
+		if _, err := Parse(data); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error about %q", err, want)
+		}
+	}
+	if _, err := Load("model.go"); !errors.Is(err, ErrNotModel) || !strings.Contains(err.Error(), "model.go") {
+		t.Errorf("a text file gives %v", err)
+	}
+}
+
+// The description is fuzzed behind a checksum that matches, so that what lies past it is reached.
+func FuzzDescription(f *testing.F) {
+	file, err := safetensors.Parse(saved(f, tiny(8)))
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(file.Metadata[descriptionKey])
+	f.Add(strings.Replace(file.Metadata[descriptionKey], `"neck_width":16`, `"neck_width":-16`, 1))
+	f.Fuzz(func(t *testing.T, text string) {
+		file.Metadata[descriptionKey] = text
+		file.Metadata[checksumKey] = checksum(file)
+		if m, err := FromFile(file); err == nil && m.MACs(64, 64) <= 0 {
+			t.Fatal("a model that loads has no network")
+		}
+	})
+}
+
+func TestNewClassesInheritByName(t *testing.T) {
+	m := tiny(8)
+	tuned := must(m.WithClasses([]string{"tent", "ship"}, []int{-1, 0}, 2))
+	for i, param := range tuned.Weights.Params() {
+		old := m.Weights.Params()[i]
+		got, from := Prediction(param.Data), Prediction(old.Data)
+		switch {
+		case !strings.HasSuffix(param.Name, "output.filter"):
+			if !slices.Equal(param.Data, old.Data) {
+				t.Errorf("%s changed", param.Name)
+			}
+		case !slices.Equal(got.Geometry(), from.Geometry()) || got.Logits(2)[1] != from.Logits(2)[0] || slices.Contains(from.Logits(2), got.Logits(2)[0]):
+			t.Errorf("%s: got %v from %v", param.Name, got[:16], from[:16])
+		}
+	}
+}
+
+// Where the picture is flat within each cell, a cell's first input must be its own brightness, whatever the block size.
+func TestCellsHoldTheirOwnPartOfTheBlock(t *testing.T) {
+	for _, size := range []int{8, 16, 32} {
+		m, img, side := tiny(size), raster.New(size, size), size/cellSide
+		level := func(row, col int) float64 { return 128 + 40*math.Cos(math.Pi*(float64(col)+0.5)/float64(side)) + float64(10*row) }
+		for y := range size {
+			for x := range 3 * size {
+				img.Row(y)[x] = byte(math.Round(level(y/cellSide, x/3/cellSide)))
+			}
+		}
+		pixels, measurements := make([]float32, size*size), nn.NewTensor(nn.Shape{1, 1, 1, m.Architecture.InputWidth()})
+		m.Profile.Projection.Blocks(pixels, img, 0)
+		for i := range m.Architecture.Reads[0] * len(pixels) {
+			measurements.Data[i/len(pixels)] += m.Profile.Projection.Rows[0][i] * pixels[i%len(pixels)]
+		}
+		mapped := must(nn.Evaluate(nn.Conv{Stride: 1}, []nn.Tensor{measurements, m.Weights.Params()[0].Tensor}))
+		cells := must(nn.Evaluate(nn.DepthToSpace{Factor: side}, []nn.Tensor{mapped}))
+		for i := range side * side {
+			got := 128 + float64(cells.Pixel(0, i/side, i%side)[0])*800/(cellSide*math.Sqrt(3))
+			if want := level(i/side, i%side); math.Abs(got-want) > 2 {
+				t.Errorf("block size %d, cell %d: brightness %.1f, want %.1f", size, i, got, want)
+			}
+		}
+	}
+}
+
+func TestOrientationRoundTrip(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	for i := range 500 {
+		want := box.Oriented{Centre: box.Point{X: 50, Y: 70}, Length: 10 + 90*rng.Float32(), Width: 10 + 90*rng.Float32(), Angle: 7 * rng.Float32()}
+		if i%5 == 0 {
+			want.Width = want.Length
+		}
+		upright, corners := box.Box{X0: 5, Y0: 20, X1: 90, Y1: 130}, want.Corners()
+		code := OrientationOf(want, upright)
+		for _, got := range code.Rectangle(upright).Corners() {
+			if !slices.ContainsFunc(corners[:], func(p box.Point) bool { return math.Hypot(float64(p.X-got.X), float64(p.Y-got.Y)) < 0.01 }) {
+				t.Fatalf("%v came back with corner %v", want, got)
+			}
+		}
+	}
+}
+
+func TestDefaultModelServesTheDefaultProfile(t *testing.T) {
+	m := must(Default())
+	if m.Profile.ID() != profile.Default().ID() {
+		t.Error("the encoder's built-in profile is not the built-in model's")
+	}
+	if size := len(must(shipped.ReadFile("weights/default.safetensors"))); size > 8e6 {
+		t.Errorf("the built-in model takes %d bytes", size)
+	}
+}

@@ -1,0 +1,56 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/sparsight/sparsight/pkg/nn"
+)
+
+func dense(values []float32, rows, cols int) *mat.Dense {
+	m := mat.NewDense(rows, cols, nil)
+	for i, v := range values {
+		m.Set(i/cols, i%cols, float64(v))
+	}
+	return m
+}
+
+func TestWhitenBringsSingularValuesNearOne(t *testing.T) {
+	for _, shape := range []nn.Shape{{3, 3, 32, 48}, {1, 1, 16, 64}} {
+		x, rows, cols := nn.NewTensor(shape), shape.Pixels(), shape.Channels()
+		nn.Normal(1e-4)(x, rand.New(rand.NewPCG(1, 2)))
+		for i := 0; i < len(x.Data); i += cols {
+			x.Data[i] *= 30
+		}
+		var whitened mat.Dense
+		whitened.Mul(dense(x.Data, rows, cols), dense(whiten(x.Data, rows, cols, make([]float32, 4*cols*cols)), cols, cols))
+		var svd mat.SVD
+		svd.Factorize(&whitened, mat.SVDNone)
+		for _, v := range svd.Values(nil) {
+			if !(v > 0.6 && v < 1.25) {
+				t.Fatalf("%v: singular values %v", shape, svd.Values(nil))
+			}
+		}
+	}
+}
+
+func TestOrthonormaliseRepairsASmallStep(t *testing.T) {
+	const rows, area = 20, 64
+	m := nn.NewTensor(nn.Shape{1, 1, rows, area})
+	nn.Normal(1e-3)(m, rand.New(rand.NewPCG(1, 2)))
+	for i := range rows {
+		m.Data[i*area+i]++
+	}
+	orthonormalise(m)
+	var gram mat.Dense
+	gram.Mul(dense(m.Data, rows, area), dense(m.Data, rows, area).T())
+	for i := range rows {
+		gram.Set(i, i, gram.At(i, i)-1)
+	}
+	if worst := math.Max(mat.Max(&gram), -mat.Min(&gram)); worst > 1e-4 { // the step left them about 4e-3 off
+		t.Fatalf("the rows are %v from orthonormal", worst)
+	}
+}
