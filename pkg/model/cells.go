@@ -1,11 +1,10 @@
 package model
 
 import (
-	"image"
-	"math"
 	"math/rand/v2"
 
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -18,18 +17,6 @@ const (
 
 var cellReads = [3]int{24, 4, 4}
 
-// typicalSpread is roughly the size of a cell's cosine coefficient in aerial images. Dividing by it evens out the inputs.
-func typicalSpread(channel int, frequency image.Point) float64 {
-	mean, firstWave := 800., 120.
-	if channel > 0 {
-		mean, firstWave = 120, 25
-	}
-	if frequency == (image.Point{}) {
-		return mean
-	}
-	return firstWave / math.Hypot(float64(frequency.X), float64(frequency.Y))
-}
-
 func (m *Model) initialiseCells(filter nn.Tensor, _ *rand.Rand) {
 	projection := m.Profile.Projection
 	block, side := projection.BlockSize, projection.BlockSize/cellSide
@@ -37,9 +24,10 @@ func (m *Model) initialiseCells(filter nn.Tensor, _ *rand.Rand) {
 	if err != nil {
 		panic(err) // the arguments are constants
 	}
-	frequencies, pixels := sampling.Frequencies(cellSide), make([]float32, cellSide*cellSide)
+	pixels := make([]float32, cellSide*cellSide)
 	input, firstOutput := 0, 0
 	for channel, reads := range m.Architecture.Reads {
+		spreads := sampler.TypicalSpreads(cellSide, channel)
 		for row := range reads {
 			pattern := projection.Rows[channel][row*block*block:]
 			for cell := range side * side {
@@ -51,7 +39,7 @@ func (m *Model) initialiseCells(filter nn.Tensor, _ *rand.Rand) {
 					for i, v := range pixels {
 						overlap += v * cosines.Rows[channel][k*len(pixels)+i]
 					}
-					filter.Pixel(0, 0, input)[cell*cellWidth+firstOutput+k] = overlap / float32(typicalSpread(channel, frequencies[k]))
+					filter.Pixel(0, 0, input)[cell*cellWidth+firstOutput+k] = overlap / spreads[k]
 				}
 			}
 			input++

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampler"
 )
 
 // MaxClasses is the most classes that a model can have.
@@ -17,6 +18,8 @@ type Model struct {
 	Classes      []string
 	Profile      *profile.Profile
 	Weights      *nn.Weights
+	// Sampler is the learned sampler that was trained with the network, or nil.
+	Sampler *sampler.Learned
 	// Training says how the weights were made.
 	Training string
 
@@ -47,6 +50,9 @@ func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Mod
 	tuned, err := New(m.Architecture, classes, m.Profile, seed)
 	if err != nil {
 		return nil, err
+	}
+	if m.Sampler != nil {
+		tuned.Sampler = m.Sampler.Clone()
 	}
 	for i, param := range tuned.Weights.Params() {
 		old := m.Weights.Params()[i]

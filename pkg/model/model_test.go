@@ -17,9 +17,12 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/safetensors"
 	"github.com/sparsight/sparsight/pkg/sampling"
+	"github.com/sparsight/sparsight/pkg/weightfile"
 )
 
-func must[T interface{ *Model | []byte | *sampling.Projection | nn.Tensor }](v T, err error) T {
+func must[T interface {
+	*Model | []byte | *sampling.Projection | nn.Tensor
+}](v T, err error) T {
 	if err != nil {
 		panic(err)
 	}
@@ -66,13 +69,18 @@ func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
 	flipped := slices.Clone(good)
 	flipped[len(flipped)-100] ^= 1
 	foreign := &safetensors.File{Tensors: map[string]safetensors.Tensor{"w": safetensors.FromFloat32([]int{1}, []float32{1})}}
+	future, later := filepath.Join(t.TempDir(), "future"), weightfile.New()
+	later.Metadata[descriptionKey] = `{"version": 7, "classes": "in another form"}`
+	if err := weightfile.Write(future, later); err != nil {
+		t.Fatal(err)
+	}
 	poisoned := tiny(8)
 	poisoned.Weights.Params()[1].Data[0] = 1e6 // infinite in half precision
 	for want, data := range map[string][]byte{
 		"not a Sparsight model": good[:len(good)/2],
 		"describes no network":  must(foreign.Bytes()),
 		"checksum":              flipped,
-		"format 7":              bytes.Replace(good, []byte(`{\"version\":1,\"architecture`), []byte(`{\"version\":7,\"architecture`), 1),
+		"format 7":              must(os.ReadFile(future)),
 		"finite":                saved(t, poisoned),
 	} {
 		if _, err := Parse(data); err == nil || !strings.Contains(err.Error(), want) {
@@ -84,7 +92,9 @@ func TestWrongFilesAreNamedForWhatTheyAre(t *testing.T) {
 	}
 }
 
-// The description is fuzzed behind a checksum that matches, so that what lies past it is reached.
+const descriptionKey = "sparsight.model"
+
+// The description is fuzzed past the checksum, which would hide it.
 func FuzzDescription(f *testing.F) {
 	file, err := safetensors.Parse(saved(f, tiny(8)))
 	if err != nil {
@@ -94,7 +104,6 @@ func FuzzDescription(f *testing.F) {
 	f.Add(strings.Replace(file.Metadata[descriptionKey], `"neck_width":16`, `"neck_width":-16`, 1))
 	f.Fuzz(func(t *testing.T, text string) {
 		file.Metadata[descriptionKey] = text
-		file.Metadata[checksumKey] = checksum(file)
 		if m, err := FromFile(file); err == nil && m.MACs(64, 64) <= 0 {
 			t.Fatal("a model that loads has no network")
 		}
@@ -122,7 +131,9 @@ func TestNewClassesInheritByName(t *testing.T) {
 func TestCellsHoldTheirOwnPartOfTheBlock(t *testing.T) {
 	for _, size := range []int{8, 16, 32} {
 		m, img, side := tiny(size), raster.New(size, size), size/cellSide
-		level := func(row, col int) float64 { return 128 + 40*math.Cos(math.Pi*(float64(col)+0.5)/float64(side)) + float64(10*row) }
+		level := func(row, col int) float64 {
+			return 128 + 40*math.Cos(math.Pi*(float64(col)+0.5)/float64(side)) + float64(10*row)
+		}
 		for y := range size {
 			for x := range 3 * size {
 				img.Row(y)[x] = byte(math.Round(level(y/cellSide, x/3/cellSide)))

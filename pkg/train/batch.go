@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/box"
-	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
@@ -24,37 +23,32 @@ const (
 
 	// backgroundShare of views come from images without objects, if the job has any.
 	backgroundShare = 0.05
-
-	// Each crop is quantised with a step from this range, which spans about 0.5 to 0.1 bits per pixel.
-	finestStep, coarsestStep = 24, 130
 )
 
 // crop is one training picture.
 type crop struct {
 	image   raster.Image
 	targets []target
+	rng     *rand.Rand
 }
 
-// fillBatch writes this step's measurements into the plan. A crop depends only on the seed, the step and its place in the batch.
-func (t *Trainer) fillBatch() ([]crop, error) {
+// cutBatch makes this step's crops. A crop depends only on the seed, the step and its place in the batch.
+func (t *Trainer) cutBatch() ([]crop, error) {
 	side, crops := smallCrop, t.crops
 	if t.step%largeEvery == largeEvery-1 {
 		side, crops = largeCrop, crops[:max(1, len(crops)*smallCrop*smallCrop/(largeCrop*largeCrop))]
 	}
-	if err := t.plan.Resize(t.model.InputShape(len(crops), side, side)); err != nil {
-		return nil, err
-	}
-	input, errs := t.plan.Tensor(t.network.Input).Data, make([]error, len(crops))
-	size := len(input) / len(crops)
-	parallel.For(t.job.Threads, len(crops), func(_, i int) {
-		rng := rand.New(rand.NewPCG(scramble(t.job.Seed), scramble(uint64(t.step*len(t.crops)+i))))
-		if errs[i] = t.cut(&crops[i], side, rng); errs[i] != nil {
-			return
-		}
-		options := frame.Options{Sampler: t.job.Sampler, Rate: t.job.Rate, Step: logUniform(rng, finestStep, coarsestStep), Threads: 1}
-		errs[i] = t.encoder.Measure(input[i*size:][:size], &crops[i].image, options, t.model.Architecture.Reads)
+	return crops, t.each(crops, func(i int, c *crop) error {
+		c.rng = rand.New(rand.NewPCG(scramble(t.job.Seed), scramble(uint64(t.step*len(t.crops)+i))))
+		return t.cut(c, side, c.rng)
 	})
-	return crops, errors.Join(errs...)
+}
+
+// each works on all crops at once.
+func (t *Trainer) each(crops []crop, work func(i int, c *crop) error) error {
+	errs := make([]error, len(crops))
+	parallel.For(t.job.Threads, len(crops), func(_, i int) { errs[i] = work(i, &crops[i]) })
+	return errors.Join(errs...)
 }
 
 // scramble keeps generators with neighbouring seeds from running in step.

@@ -3,34 +3,27 @@ package train
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
-	"os"
-	"slices"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/model"
-	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/weightfile"
 )
 
 // A checkpoint is a full-precision model file with the optimisers' state added, so it can be scored as it is.
-const (
-	checkpointVersion = 1
-	checkpointKey     = "sparsight.checkpoint"
-	statePrefix       = "optimiser."
-)
+var section = weightfile.Section[position]{Name: "checkpoint", Prefix: "optimiser.", Version: 1}
 
 type position struct {
-	Version int    `json:"version"`
-	Step    int    `json:"step"`
-	Recipe  Recipe `json:"recipe"`
-	Labels  string `json:"labels"` // a digest
+	Step   int    `json:"step"`
+	Recipe Recipe `json:"recipe"`
+	Labels string `json:"labels"` // a digest
 }
 
 type checkpoint struct {
 	position
-	model *model.Model
-	file  *safetensors.File
+	model  *model.Model
+	states map[string]nn.Tensor
 }
 
 // digest leaves out paths, so that a run can move to another machine.
@@ -46,34 +39,46 @@ func digest(set *dataset.Set) string {
 	return hex.EncodeToString(h.Sum(nil))
 }
 
-func (t *Trainer) allOptimisers() []optimiser {
-	if t.projection == nil {
-		return t.optimisers
+// states presents the optimisers' own memory as parameters to store.
+func (t *Trainer) states() (states []*nn.Param) {
+	add := func(optimisers []optimiser) {
+		for _, o := range optimisers {
+			states = append(states, &nn.Param{Name: o.param.Name, Tensor: nn.Tensor{Shape: nn.Shape{1, 1, 1, len(o.state)}, Data: o.state}})
+		}
 	}
-	return slices.Concat(t.optimisers, t.projection.optimisers[:])
+	add(t.detector.optimisers)
+	if t.sampler != nil {
+		add(t.sampler.optimisers)
+	}
+	if t.projection != nil {
+		add(t.projection.optimisers[:])
+	}
+	return states
 }
 
 func (t *Trainer) writeCheckpoint() error {
-	text, err := json.Marshal(position{checkpointVersion, t.step, t.job.Recipe, digest(t.job.Data)})
-	if err != nil {
+	file := weightfile.New()
+	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data)}, t.states(), weightfile.Full); err != nil {
 		return err
 	}
-	file := &safetensors.File{Metadata: map[string]string{checkpointKey: string(text)}, Tensors: map[string]safetensors.Tensor{}}
-	for _, o := range t.allOptimisers() {
-		file.Tensors[statePrefix+o.param.Name] = safetensors.FromFloat32([]int{len(o.state)}, o.state)
+	if err := t.model.Store(file, weightfile.Full); err != nil {
+		return err
 	}
-	return t.model.SaveWith(t.job.Checkpoint, file)
+	return weightfile.Write(t.job.Checkpoint, file)
 }
 
 func readCheckpoint(job Job) (*checkpoint, error) {
-	data, err := os.ReadFile(job.Checkpoint)
+	file, err := weightfile.Open(job.Checkpoint)
 	if err != nil {
 		return nil, err
 	}
-	c, err := parseCheckpoint(data)
+	c := new(checkpoint)
+	if c.position, c.states, err = section.Read(file); err == nil {
+		c.model, err = model.FromFile(file)
+	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%s: not a usable checkpoint: %w", job.Checkpoint, err)
+		return nil, fmt.Errorf("%s: %w", job.Checkpoint, err)
 	case c.Recipe != job.Recipe:
 		return nil, fmt.Errorf("%s: the run was started with other settings: %+v", job.Checkpoint, c.Recipe)
 	case c.Labels != digest(job.Data):
@@ -82,28 +87,13 @@ func readCheckpoint(job Job) (*checkpoint, error) {
 	return c, nil
 }
 
-func parseCheckpoint(data []byte) (c *checkpoint, err error) {
-	c = new(checkpoint)
-	if c.file, err = safetensors.Parse(data); err != nil {
-		return nil, err
-	}
-	if err := json.Unmarshal([]byte(c.file.Metadata[checkpointKey]), &c.position); err != nil {
-		return nil, fmt.Errorf("it records no training run: %w", err)
-	}
-	if c.Version != checkpointVersion {
-		return nil, fmt.Errorf("its format is %d, and this program reads format %d", c.Version, checkpointVersion)
-	}
-	c.model, err = model.FromFile(c.file)
-	return c, err
-}
-
 func (t *Trainer) restore(c *checkpoint) error {
-	for _, o := range t.allOptimisers() {
-		state, err := c.file.Tensors[statePrefix+o.param.Name].Float32s()
-		if err != nil || len(state) != len(o.state) {
-			return fmt.Errorf("%s: no optimiser state for %s", t.job.Checkpoint, o.param.Name)
+	for _, state := range t.states() {
+		saved := c.states[state.Name]
+		if saved.Shape != state.Shape {
+			return fmt.Errorf("%s: no optimiser state for %s", t.job.Checkpoint, state.Name)
 		}
-		copy(o.state, state)
+		copy(state.Data, saved.Data)
 	}
 	t.step = c.Step
 	return nil

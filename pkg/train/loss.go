@@ -10,14 +10,15 @@ import (
 
 const boxLossWeight, angleLossWeight = 4, 0.5
 
-// Loss is the parts of the detection loss.
-type Loss struct{ Class, Box, Angle float64 }
+// Loss is the parts of the loss.
+type Loss struct{ Class, Box, Angle, Sampler float64 }
 
 // Total is what training lowers.
-func (l Loss) Total() float64 { return l.Class + l.Box + l.Angle }
+func (l Loss) Total() float64 { return l.Class + l.Box + l.Angle + l.Sampler }
 
 func (l *Loss) add(other Loss, weight float64) {
 	l.Class, l.Box, l.Angle = l.Class+weight*other.Class, l.Box+weight*other.Box, l.Angle+weight*other.Angle
+	l.Sampler += weight * other.Sampler
 }
 
 // cropLoss writes the gradient of one crop's loss, times scale, into seeds, and returns that loss.

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	muonRate, muonMomentum, weightDecay = 0.015, 0.95, 0.05
+	muonRate, muonMomentum, weightDecay = 0.015, 0.95, 0.07
 	adamRate, adamBeta1, adamBeta2      = 0.004, 0.9, 0.99
 	// statisticsRate is how fast running moments follow the batches'.
 	statisticsRate = 0.02

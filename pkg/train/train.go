@@ -15,15 +15,23 @@ import (
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
+
+// FineTuningPace suits a run that starts from a trained model.
+const FineTuningPace = 0.4
 
 // Recipe is everything, beside the data and the starting model, that decides a run's result.
 type Recipe struct {
 	Steps int    `json:"steps"`
 	Seed  uint64 `json:"seed"`
 	// Batch is the number of 256-pixel crops in a step. Some steps take fewer, larger crops of the same total area.
-	Batch   int     `json:"batch"`
+	Batch int `json:"batch"`
+	// Pace scales the learning rates. Zero means 1.
+	Pace float64 `json:"pace"`
+	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
+	Uncoded bool    `json:"uncoded"`
 	Sampler string  `json:"sampler"`
 	Rate    float64 `json:"rate"`
 	// DrawnShare of the crops come from scenes that the program draws itself.
@@ -41,6 +49,8 @@ func (r Recipe) Validate() error {
 		return errors.New("steps must be at least 1")
 	case r.Batch < 1 || r.Batch > maxBatch:
 		return fmt.Errorf("batch must be from 1 to %d", maxBatch)
+	case !(r.Pace >= 0 && r.Pace <= 10):
+		return errors.New("the pace must be from 0 to 10")
 	case !(r.DrawnShare >= 0 && r.DrawnShare <= 1):
 		return errors.New("the share of drawn scenes must be from 0 to 1")
 	}
@@ -81,7 +91,11 @@ func FromScratch(classes []string, blockSize int, seed uint64) (*model.Model, er
 		}
 		p = profile.New(projection)
 	}
-	return model.New(model.Compact(p.Projection), classes, p, seed)
+	m, err := model.New(model.Compact(p.Projection), classes, p, seed)
+	if err == nil && sampler.Fits(p.Projection) == nil {
+		m.Sampler = sampler.NewLearned(seed)
+	}
+	return m, err
 }
 
 // FromModel returns a copy of base to fine-tune. Classes that it knows by name keep what it has learned of them.

@@ -17,6 +17,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/scene"
 )
 
@@ -48,6 +49,7 @@ func smallModel(t *testing.T) *model.Model {
 	architecture.Stages = []model.Stage{{Width: 16}, {Width: 16}, {Width: 16}}
 	m, err := model.New(architecture, scene.Classes, profile.Default(), 1)
 	check(t, err)
+	m.Sampler = sampler.NewLearned(1)
 	return m
 }
 
