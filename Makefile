@@ -1,11 +1,11 @@
-# Every target needs only Go. Tools are built into .tools/ on first use.
+# Every target but bench needs only Go. Tools are built into .tools/ on first use.
 
 export CGO_ENABLED := 0
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 KERNEL_GENERATOR := pkg/kernel/gen
 
-.PHONY: build test demo generate lint tools
+.PHONY: build test demo bench generate lint tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -17,6 +17,17 @@ test:
 demo:
 	go build -o bin/ ./cmd/sparsight
 	bin/sparsight demo $(if $(IMAGES),--images "$$IMAGES")
+
+# The peers need Python 3.11 or later. SPARSIGHT_PYTHON names one that has them; otherwise they are installed.
+PEERS_VENV := tests/peers/.venv
+bench: $(if $(SPARSIGHT_PYTHON),,$(PEERS_VENV)/bench.installed)
+	go build -o bin/ ./cmd/sparsight
+	bin/sparsight bench --peers tests/peers --python "$${SPARSIGHT_PYTHON:-$(PEERS_VENV)/bin/python}"
+
+$(PEERS_VENV)/bench.installed: tests/peers/requirements-bench.txt
+	python3 -m venv $(PEERS_VENV)
+	$(PEERS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+	@touch $@
 
 # $(call tool,NAME,PACKAGE,VERSION) installs a tool, and again when its version changes.
 define tool

@@ -22,6 +22,7 @@ type commands struct {
 	Watch   watchCommand   `cmd:"" help:"Print what a running detector finds."`
 	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and profile files."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
+	Bench   benchCommand   `cmd:"" help:"Time detection, encoding and training on this machine."`
 	program.Flags
 }
 
