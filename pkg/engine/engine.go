@@ -30,6 +30,35 @@ type Plan interface {
 	Close() error
 }
 
+// Sifter is a plan on the far side of a bus, where moving whole tensors would cost more than computing them.
+// Such a device also gains from batches.
+type Sifter interface {
+	Plan
+	// Sift runs a program of one input and one stage. Each image of the batch is zero but for its entries.
+	// It neither reads nor fills the tensors that Tensor returns, and may overwrite the outputs among them.
+	Sift(images [][]Entry, sieve Sieve) error
+	// Hits returns the pixels of an output that passed the sieve, in order. They last until the plan is next used.
+	Hits(output nn.Value) []Hit
+}
+
+// Entry is one value of an image, by its place in that image's part of the tensor.
+type Entry struct {
+	Index uint32
+	Value float32
+}
+
+// Sieve passes the pixels where any of a range of channels is at least Least.
+type Sieve struct {
+	FirstChannel, Channels int
+	Least                  float32
+}
+
+// Hit is a pixel, counted through the whole batch, with all its channels.
+type Hit struct {
+	Pixel  int
+	Values []float32
+}
+
 // Slot indexes a program's tensors.
 type Slot int
 
@@ -106,5 +135,13 @@ func Load(backend Backend, graph *nn.Graph, stages ...[]nn.Value) (Plan, error) 
 	return backend.Load(program)
 }
 
-// ErrNotSized reports a Run before any Resize.
-var ErrNotSized = errors.New("the plan has no input shapes yet")
+var (
+	// ErrNotSized reports a Run before any Resize.
+	ErrNotSized = errors.New("the plan has no input shapes yet")
+	// ErrOutOfMemory reports shapes too large for the device. The plan needs a Resize, and smaller ones may fit.
+	ErrOutOfMemory = errors.New("out of device memory")
+	// ErrNotFinite reports a network that overflowed, which must not pass for an empty scene.
+	ErrNotFinite = errors.New("the network's values are not finite")
+	// ErrDeviceFault reports a device that failed while it ran. It stays unusable until the process restarts.
+	ErrDeviceFault = errors.New("device fault")
+)
