@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"image"
-	"math"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/engine"
@@ -25,14 +24,16 @@ const (
 )
 
 // ErrNotFinite reports a network whose output overflowed, which must not pass for an empty scene.
-var ErrNotFinite = errors.New("the network's output is not finite")
+var ErrNotFinite = engine.ErrNotFinite
 
-// Detector runs one model. It is safe for concurrent use: frames take turns on the network.
+// Detector runs one model. It is safe for concurrent use: each frame is decoded on its caller's goroutine while
+// others use the network, and on a GPU, those that wait for it then go through together.
 type Detector struct {
 	model   *model.Model
 	network model.Network
 	plan    engine.Plan
-	turn    chan struct{}
+	turn    chan struct{} // held while the plan is in use
+	batcher *batcher      // nil unless the plan is an engine.Sifter
 	window  int
 }
 
@@ -46,8 +47,21 @@ func New(m *model.Model, backend engine.Backend) (*Detector, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide}, nil
+	d := &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide}
+	if sifter, ok := plan.(engine.Sifter); ok {
+		d.batcher = &batcher{Detector: d, sifter: sifter}
+	}
+	return d, nil
 }
+
+// Close frees the device's memory.
+func (d *Detector) Close() error {
+	d.turn <- struct{}{}
+	defer d.endTurn()
+	return d.plan.Close()
+}
+
+func (d *Detector) endTurn() { <-d.turn }
 
 // Detect returns the objects in a frame that score at least minScore, best first.
 func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore float32) ([]box.Detection, error) {
@@ -55,13 +69,14 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 	if err != nil {
 		return nil, err
 	}
-	bounds := box.Box{X1: float32(decoded.Width), Y1: float32(decoded.Height)}
-	var found []box.Detection
-	for _, w := range windows(image.Pt(decoded.Width, decoded.Height), d.window, d.model.Alignment()) {
-		if found, err = d.appendWindow(ctx, found, decoded, w, minScore); err != nil {
-			return nil, err
-		}
+	found, err := d.search(ctx, decoded, d.window, minScore)
+	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
+		found, err = d.search(ctx, decoded, side, minScore)
 	}
+	if err != nil {
+		return nil, err
+	}
+	bounds := box.Box{X1: float32(decoded.Width), Y1: float32(decoded.Height)}
 	inside := found[:0]
 	for _, detection := range found {
 		if detection.Box = detection.Box.Intersect(bounds); detection.Box.Area() > 0 {
@@ -71,53 +86,49 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 	return box.Suppress(inside, maxOverlap), nil
 }
 
-// appendWindow takes its turn for one window only, so that a huge scene does not hold up small frames.
-func (d *Detector) appendWindow(ctx context.Context, found []box.Detection, decoded *frame.Decoded, w window, minScore float32) ([]box.Detection, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+// search takes a turn for each window, so that a huge scene does not hold up small frames.
+func (d *Detector) search(ctx context.Context, decoded *frame.Decoded, side int, minScore float32) ([]box.Detection, error) {
+	run := d.runAlone
+	if d.batcher != nil {
+		run = d.batcher.run
 	}
-	select {
-	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	shape := d.model.InputShape(1, w.seen.Dx(), w.seen.Dy())
-	if err := d.plan.Resize(shape); err != nil {
-		return nil, err
-	}
-	first := w.seen.Min.Div(d.model.Profile.Projection.BlockSize)
-	decoded.Window(d.plan.Tensor(d.network.Input).Data, first.X, first.Y, shape[2], shape[1], d.model.Architecture.Reads)
-	if err := d.plan.Run(0); err != nil {
-		return nil, err
-	}
-	return d.appendCandidates(found, w, minScore)
-}
-
-func (d *Detector) appendCandidates(found []box.Detection, w window, minScore float32) ([]box.Detection, error) {
-	// Logits spare most places an exponential; the slack leaves the last word to the score itself.
-	minLogit := float32(math.Log(float64(minScore)/(1-float64(min(minScore, 0.999))))) - 0.01
-	var poison float32 // stays zero unless some value is infinite or not a number
-	for level, value := range d.network.Levels {
-		predictions, stride := d.plan.Tensor(value), model.Stride(level)
-		origin := w.seen.Min.Div(stride)
-		for row := w.owned.Min.Y / stride; row*stride < w.owned.Max.Y; row++ {
-			for col := w.owned.Min.X / stride; col*stride < w.owned.Max.X; col++ {
-				p := model.Prediction(predictions.Pixel(0, row-origin.Y, col-origin.X))
-				poison += (p[0] + p[1] + p[2] + p[3]) * 0
-				for class, logit := range p.Logits(len(d.model.Classes)) {
-					if poison += logit * 0; logit < minLogit {
-						continue
-					}
-					if score := model.Score(logit); score >= minScore {
-						found = append(found, box.Detection{Box: p.Box(level, model.Anchor(level, row, col)), Class: class, Score: score})
-					}
-				}
-			}
+	c := newCandidates(len(d.model.Classes), minScore)
+	for _, w := range windows(image.Pt(decoded.Width, decoded.Height), side, d.model.Alignment()) {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if err := run(ctx, decoded, w, c); err != nil {
+			return nil, err
 		}
 	}
-	if poison != 0 {
-		return nil, ErrNotFinite
+	return c.found, nil
+}
+
+// blocks returns the input's shape for a window, and the block at its top left.
+func (d *Detector) blocks(w window) (nn.Shape, image.Point) {
+	return d.model.InputShape(1, w.seen.Dx(), w.seen.Dy()), w.seen.Min.Div(d.model.Profile.Projection.BlockSize)
+}
+
+// runAlone works in the plan's own tensors, which on the CPU copies nothing.
+func (d *Detector) runAlone(ctx context.Context, decoded *frame.Decoded, w window, c *candidates) error {
+	select {
+	case d.turn <- struct{}{}:
+		defer d.endTurn()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return found, nil
+	shape, first := d.blocks(w)
+	if err := d.plan.Resize(shape); err != nil {
+		return err
+	}
+	decoded.Window(d.plan.Tensor(d.network.Input).Data, first.X, first.Y, shape[2], shape[1], d.model.Architecture.Reads)
+	if err := d.plan.Run(0); err != nil {
+		return err
+	}
+	for level, value := range d.network.Levels {
+		if err := c.addMap(d.plan.Tensor(value), level, w); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -5,6 +5,8 @@ import "image"
 const (
 	// windowSide bounds the network's memory whatever the size of the frame.
 	windowSide = 3072
+	// leastWindowSide is as far as windows shrink on a device that is short of memory.
+	leastWindowSide = 768
 	// windowMargin is context that a window sees but does not answer for. It is half the largest object that the
 	// default model is trained on, so an object is whole in the window that owns its centre.
 	windowMargin = 256

@@ -1,0 +1,67 @@
+package detect
+
+import (
+	"image"
+	"math"
+
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/nn"
+)
+
+// candidates gathers a frame's boxes before suppression.
+type candidates struct {
+	classes            int
+	minScore, minLogit float32
+	found              []box.Detection
+}
+
+func newCandidates(classes int, minScore float32) *candidates {
+	// Logits spare most places an exponential; the slack leaves the last word to the score itself.
+	minLogit := float32(math.Log(float64(max(minScore, 0))/(1-float64(min(minScore, 0.999))))) - 0.01
+	return &candidates{classes: classes, minScore: minScore, minLogit: minLogit}
+}
+
+// add takes the prediction at a cell of the frame.
+func (c *candidates) add(p model.Prediction, level int, cell image.Point) {
+	for class, logit := range p.Logits(c.classes) {
+		if logit < c.minLogit {
+			continue
+		}
+		if score := model.Score(logit); score >= c.minScore {
+			c.found = append(c.found, box.Detection{Box: p.Box(level, model.Anchor(level, cell.Y, cell.X)), Class: class, Score: score})
+		}
+	}
+}
+
+// cells returns the cells of a level that a window answers for, and the first that it sees.
+func (w window) cells(level int) (owned image.Rectangle, origin image.Point) {
+	stride := model.Stride(level)
+	return image.Rectangle{Min: w.owned.Min.Div(stride), Max: w.owned.Max.Add(image.Pt(stride-1, stride-1)).Div(stride)}, w.seen.Min.Div(stride)
+}
+
+// addMap takes all of a window's predictions at one level.
+func (c *candidates) addMap(predictions nn.Tensor, level int, w window) error {
+	owned, origin := w.cells(level)
+	var poison float32 // stays zero unless some value is infinite or not a number
+	for row := owned.Min.Y; row < owned.Max.Y; row++ {
+		for col := owned.Min.X; col < owned.Max.X; col++ {
+			p := model.Prediction(predictions.Pixel(0, row-origin.Y, col-origin.X))
+			var sum float32
+			for _, v := range p.Geometry() {
+				sum += v
+			}
+			promising := false
+			for _, logit := range p.Logits(c.classes) {
+				sum, promising = sum+logit, promising || logit >= c.minLogit
+			}
+			if poison += sum * 0; promising {
+				c.add(p, level, image.Pt(col, row))
+			}
+		}
+	}
+	if poison != 0 {
+		return ErrNotFinite
+	}
+	return nil
+}
