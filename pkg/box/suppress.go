@@ -10,6 +10,40 @@ import (
 // whose IoU with one already kept is above maxIoU (taken as 0 if negative). Equal scores keep their order in d.
 // The result is a new slice, best first, of any length. Time is near-linear in len(d).
 func Suppress(d []Detection, maxIoU float32) []Detection {
+	return suppress(d, maxIoU, func(int, Detection, Detection) {})
+}
+
+// VoterShare is the least that a dropped detection may score, as a share of the kept one's, to have a say in Merge.
+const VoterShare = 0.5
+
+// Merge is Suppress, with each kept box moved to the mean of itself and the strong ones that it drops, weighted by score.
+// Neighbouring predictions err independently, so their mean is nearer the truth than the best of them.
+func Merge(d []Detection, maxIoU float32) []Detection {
+	type tally struct {
+		shift  Box
+		weight float32
+	}
+	var tallies []tally
+	kept := suppress(d, maxIoU, func(index int, winner, dropped Detection) {
+		if dropped.Score < VoterShare*winner.Score || !(winner.Score > 0) {
+			return
+		}
+		tallies = append(tallies, make([]tally, max(0, index+1-len(tallies)))...)
+		t, weight := &tallies[index], dropped.Score/winner.Score
+		t.shift, t.weight = t.shift.plus(dropped.Box.plus(winner.Box, -1), weight), t.weight+weight
+	})
+	for i, t := range tallies {
+		kept[i].Box = kept[i].Box.plus(t.shift, 1/(1+t.weight))
+	}
+	return kept
+}
+
+func (b Box) plus(other Box, times float32) Box {
+	return Box{b.X0 + times*other.X0, b.Y0 + times*other.Y0, b.X1 + times*other.X1, b.Y1 + times*other.Y1}
+}
+
+// suppress tells onDrop of each dropped detection, with a kept one that it overlaps and that one's index in the result.
+func suppress(d []Detection, maxIoU float32, onDrop func(index int, winner, dropped Detection)) []Detection {
 	type ranked struct {
 		score float32
 		index int
@@ -28,10 +62,11 @@ func Suppress(d []Detection, maxIoU float32) []Detection {
 		// A box without a finite area overlaps nothing, and has no place in a grid.
 		if area := candidate.Box.Area(); area > 0 && area <= math.MaxFloat32 {
 			grids := classes[candidate.Class]
-			if grids.overlaps(candidate.Box, max(maxIoU, 0)) {
+			if index := grids.overlapping(candidate.Box, max(maxIoU, 0)); index >= 0 {
+				onDrop(index, kept[index], candidate)
 				continue
 			}
-			classes[candidate.Class] = grids.add(candidate.Box)
+			classes[candidate.Class] = grids.add(candidate.Box, len(kept))
 		}
 		kept = append(kept, candidate)
 	}
@@ -43,8 +78,9 @@ type pyramid []*grid
 
 // grid holds boxes whose longer side is in [side/2, side), each in the cell of its top left corner.
 type grid struct {
-	side  float64
-	boxes []Box
+	side   float64
+	boxes  []Box
+	owners []int // each box's index among the kept detections
 	// A cell is a chain of positions in boxes, counted from 1 and ended by 0.
 	last     map[uint64]int32
 	previous []int32
@@ -57,7 +93,7 @@ func cellKey(x, y int64) uint64 { return uint64(x)<<32 | uint64(uint32(y)) }
 
 func (g *grid) cell(coordinate float32) float64 { return math.Floor(float64(coordinate) / g.side) }
 
-func (p pyramid) add(b Box) pyramid {
+func (p pyramid) add(b Box, owner int) pyramid {
 	_, exponent := math.Frexp(longerSide(b))
 	side := math.Ldexp(1, exponent)
 	at := slices.IndexFunc(p, func(g *grid) bool { return g.side == side })
@@ -67,34 +103,39 @@ func (p pyramid) add(b Box) pyramid {
 	g := p[at]
 	key := cellKey(int64(g.cell(b.X0)), int64(g.cell(b.Y0)))
 	g.boxes, g.previous = append(g.boxes, b), append(g.previous, g.last[key])
+	g.owners = append(g.owners, owner)
 	g.last[key] = int32(len(g.boxes))
 	return p
 }
 
-func (p pyramid) overlaps(b Box, maxIoU float32) bool {
+// overlapping returns the owner of a box whose IoU with b is above maxIoU, or -1.
+func (p pyramid) overlapping(b Box, maxIoU float32) int {
 	// IoU is at most the ratio of two boxes' longer sides, which rules most grids out. The margin covers rounding.
 	side, ratio := longerSide(b), 0.999*float64(maxIoU)
 	for _, g := range p {
-		if g.side >= ratio*side && side >= ratio*g.side/2 && g.overlaps(b, maxIoU) {
-			return true
+		if g.side >= ratio*side && side >= ratio*g.side/2 {
+			if at := g.overlapping(b, maxIoU); at >= 0 {
+				return g.owners[at]
+			}
 		}
 	}
-	return false
+	return -1
 }
 
-func (g *grid) overlaps(b Box, maxIoU float32) bool {
+// overlapping returns a position in boxes, or -1.
+func (g *grid) overlapping(b Box, maxIoU float32) int {
 	x0, y0, x1, y1 := g.cell(b.X0)-1, g.cell(b.Y0)-1, g.cell(b.X1), g.cell(b.Y1)
 	if (x1-x0+1)*(y1-y0+1) > float64(len(g.boxes)) {
-		return slices.ContainsFunc(g.boxes, func(other Box) bool { return IoU(b, other) > maxIoU })
+		return slices.IndexFunc(g.boxes, func(other Box) bool { return IoU(b, other) > maxIoU })
 	}
 	for y := int64(y0); y <= int64(y1); y++ {
 		for x := int64(x0); x <= int64(x1); x++ {
 			for at := g.last[cellKey(x, y)]; at != 0; at = g.previous[at-1] {
 				if IoU(b, g.boxes[at-1]) > maxIoU {
-					return true
+					return int(at - 1)
 				}
 			}
 		}
 	}
-	return false
+	return -1
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"image"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/engine"
@@ -69,9 +70,11 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 	if err != nil {
 		return nil, err
 	}
-	found, err := d.search(ctx, decoded, d.window, minScore)
+	// Weaker candidates help to place a box, so that it does not depend on minScore.
+	voterScore := minScore * box.VoterShare
+	found, err := d.search(ctx, decoded, d.window, voterScore)
 	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
-		found, err = d.search(ctx, decoded, side, minScore)
+		found, err = d.search(ctx, decoded, side, voterScore)
 	}
 	if err != nil {
 		return nil, err
@@ -83,7 +86,7 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 			inside = append(inside, detection)
 		}
 	}
-	return box.Suppress(inside, maxOverlap), nil
+	return slices.DeleteFunc(box.Merge(inside, maxOverlap), func(d box.Detection) bool { return d.Score < minScore }), nil
 }
 
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
