@@ -1,6 +1,7 @@
 package bitstream
 
 import (
+	"errors"
 	"image"
 	"math"
 	"math/bits"
@@ -98,35 +99,94 @@ func TestChunksSurviveAnyLevelsAndExtremeValues(t *testing.T) {
 				allowed[i] = uint16(1 + rng.IntN(counts[0]))
 			}
 			projector.Project(&m, img, image.Rectangle{Max: blocks}, allowed, counts)
-			levels := make([]uint8, c.Regions(blocks).X*c.Regions(blocks).Y)
-			for i := range levels {
-				levels[i] = uint8(rng.IntN(Levels >> (trial % 6)))
+			regions := c.Regions(blocks).X * c.Regions(blocks).Y
+			l := Layout{Blocks: blocks, Base: uint8(rng.IntN(Levels >> (trial % 6))), Raised: rng.IntN(regions)}
+			for range regions * min(trial%4, 1) {
+				l.Grades = append(l.Grades, uint8(rng.IntN(Grades)))
 			}
-			data := writer.Append(nil, &m, blocks, levels)
+			data := writer.Append(nil, &m, l)
 			if _, err := reader.Read(data[:len(data)-1], blocks); err == nil {
 				t.Errorf("side %d, trial %d: read a chunk that was cut short", side, trial)
 			}
-			requireSame(t, c, must(reader.Read(data, blocks)), &m, blocks, levels, side)
+			requireSame(t, c, must(reader.Read(data, blocks)), &m, l, side)
 		}
 	}
 }
 
-func requireSame(t *testing.T, c *Coder, chunk *Chunk, m *sampling.Measurements, blocks image.Point, levels []uint8, side int) {
+// requireSame checks a chunk against a rehearsal, and against plain quantisation, which only thrift may depart from.
+func requireSame(t *testing.T, c *Coder, chunk *Chunk, m *sampling.Measurements, l Layout, side int) {
 	t.Helper()
-	region := max(side, RegionSize)
+	depth := c.counts[0] + c.counts[1] + c.counts[2]
+	dense := Dense{Values: make([]float32, m.Blocks()*depth), Stride: l.Blocks.X * depth, Reads: c.counts}
+	c.NewWriter().Rehearse(dense, m, l)
 	for i := range m.Blocks() {
-		col, row := i%blocks.X, i/blocks.X
-		wantLevel := levels[row*side/region*c.Regions(blocks).X+col*side/region]
-		var want []Value
-		for channel := range 3 {
-			for k, v := range c.Quantise(make([]int16, 304), m.Block(i, channel), channel, wantLevel) {
-				if v != 0 {
-					want = append(want, Value{uint16(channel<<indexBits | k), v})
+		col, row, size := i%l.Blocks.X, i/l.Blocks.X, max(side, RegionSize)
+		region := row*side/size*c.Regions(l.Blocks).X + col*side/size
+		want := int(l.Base) + 10*int(l.grade(region))
+		if len(chunk.Levels)-region <= l.Raised {
+			want++
+		}
+		values, level := chunk.Block(col, row)
+		if int(level) != min(want, 255) {
+			t.Fatalf("side %d, block %d: got level %d, want %d", side, i, level, want)
+		}
+		var got, plain [3][304]int16
+		for _, v := range values {
+			got[v.Channel()][v.Index()] = v.Quantised
+		}
+		rehearsed := dense.Block(col, row)
+		for channel, count := range c.counts {
+			c.Quantise(plain[channel][:], m.Block(i, channel), channel, level)
+			for k, v := range got[channel][:count] {
+				change := plain[channel][k] - v
+				if max(change, -change) > 1 || change != 0 && k > 0 && v != 0 || c.Dequantise(v, channel, k, level) != rehearsed[k] {
+					t.Fatalf("side %d, block %d: got %d, quantised %d, rehearsed %v", side, i, v, plain[channel][k], rehearsed[k])
 				}
 			}
+			rehearsed = rehearsed[count:]
 		}
-		if got, level := chunk.Block(col, row); level != wantLevel || !slices.Equal(got, want) {
-			t.Fatalf("side %d, block %d: got %v at level %d, want %v at %d", side, i, got, level, want, wantLevel)
+	}
+}
+
+func TestThriftMatchesCasesWorkedByHand(t *testing.T) {
+	var even, peaked distribution
+	even.set(slices.Repeat([]uint16{512}, symbols))
+	peaked.set(append([]uint16{1<<15 - 63*128}, slices.Repeat([]uint16{128}, 63)...))
+	ones := slices.Repeat([]float32{1}, 8)
+	// Dropping x adds 2|x| − 1 of error. It saves 4 bits and half a bit for each zero, each worth an eighth.
+	for _, c := range []struct {
+		exact []float32
+		want  int
+	}{
+		{[]float32{5, 2, 0.7}, 2}, {[]float32{5, 2, -0.8}, 3}, {[]float32{5, 2, 0, 0, 0, 0, -0.8}, 2},
+		{[]float32{5, 0.66, 0.77}, 1}, {[]float32{5, 0.66, 2}, 3},
+	} {
+		var values []int16
+		for _, v := range c.exact {
+			values = append(values, int16(math.Round(float64(v))))
+		}
+		if got := (&unrounded{c.exact, ones, 1}).trim(values, &even); len(got) != c.want {
+			t.Errorf("%v: kept %v", c.exact, got)
+		}
+	}
+	// A residual of zero saves 7.6 bits, which are worth 0.95.
+	for exact, want := range map[float32]int{10.6: 0, 10.9: 0, 11.1: 1, 9.1: 0, 8.9: -1, 11.6: 2} {
+		if got := (&unrounded{[]float32{exact}, ones, 1}).pull(10, int(exact+0.5)-10, 1, &peaked); got != want {
+			t.Errorf("%v: got the residual %d, want %d", exact, got, want)
+		}
+	}
+}
+
+func TestLayoutsOutOfRangeAreRefused(t *testing.T) {
+	c := priorCoder(16)
+	for name, tokens := range map[string][]token{
+		"kind":   {numberToken(kindContext, chunkKinds), numberToken(baseContext, 0)},
+		"base":   {numberToken(kindContext, 0), numberToken(baseContext, zigzag(Levels-usualBase))},
+		"raised": {numberToken(kindContext, hasRaised), numberToken(baseContext, 0), numberToken(raisedContext, 0)},
+		"grade":  {numberToken(kindContext, hasGrades), numberToken(baseContext, 0), numberToken(openingContext, Grades)},
+	} {
+		if _, err := c.NewReader().Read(appendTokens(nil, tokens, c.distributions, new([]uint32)), image.Pt(1, 1)); !errors.Is(err, errRange) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

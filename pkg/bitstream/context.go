@@ -22,13 +22,27 @@ const (
 	acContexts  = bands * nearnesses * activities
 	maxCount    = 4096
 
-	countClasses  = 24
-	countKinds    = 6
-	firstCount    = acContexts
-	firstDC       = firstCount + 3*countKinds*countClasses
-	firstLevel    = firstDC + 3*sizeClasses*sizeClasses
-	levelContexts = 3
-	contexts      = firstLevel + levelContexts
+	countClasses = 24
+	countKinds   = 6
+	firstCount   = acContexts
+	firstDC      = firstCount + 3*countKinds*countClasses
+
+	// Where DC's classes of size are both calm, it also matters how near its prediction came to another value.
+	calmClasses = 3
+	doubts      = 4
+	dcContexts  = sizeClasses*sizeClasses + calmClasses*calmClasses*doubts
+
+	// All those exist once for each tier: for chunks without grades, then for fine, middling and coarse grades.
+	tierContexts = firstDC + 3*dcContexts
+	tiers        = 4
+
+	trends         = 3
+	firstGrade     = tiers * tierContexts
+	kindContext    = firstGrade + Grades*Grades*trends
+	baseContext    = kindContext + 1
+	raisedContext  = kindContext + 2
+	openingContext = kindContext + 3
+	contexts       = kindContext + 4
 
 	// Magnitudes are remembered up to this, so that a weighted sum of eight fits a byte.
 	maxMagnitude = 12
@@ -50,6 +64,10 @@ var (
 	residualClass = classes(1, 2, 3, 5, 8, 13, 22)
 	busyClass     = classes(1, 2, 4, 8, 16, 32, 64)
 	energyClass   = classes(3, 8, 16, 32, 64)
+
+	gradeTier = [Grades]int{1, 1, 1, 2, 2, 3, 3, 3}
+	// stepRatios holds, in 64ths, a neighbour's step over a block's own, from seven grades finer to seven coarser.
+	stepRatios = [2*Grades - 1]int{3, 5, 7, 11, 17, 27, 41, 64, 99, 152, 235, 362, 558, 861, 1328}
 )
 
 // octaves is about 8·log₂ n, for n from 1.
@@ -62,14 +80,14 @@ type position struct {
 	octaves uint8
 }
 
-func newPositions(channel, count int, families [][parents]uint16) []position {
+func newPositions(tier, channel, count int, families [][parents]uint16) []position {
 	positions := make([]position, count)
 	for k := range positions {
 		band := int(lumaBand[min(k, 255)])
 		if channel > 0 {
 			band = bands - 2 + min(band, 1)
 		}
-		positions[k] = position{families[k], uint16(band * nearnesses * activities), uint8(octaves(k + 1))}
+		positions[k] = position{families[k], uint16(tier*tierContexts + band*nearnesses*activities), uint8(octaves(k + 1))}
 	}
 	return positions
 }
@@ -89,6 +107,25 @@ type cell struct {
 	residual   int   // the magnitude of DC's error of prediction, in steps
 	step, dc   int64 // in 256ths
 	low        [lowest]int16
+	grade      uint8
+}
+
+// peer is a neighbour whose sizes help to choose contexts.
+type peer struct {
+	cells   *[3]cell
+	coarser int // by how many grades
+}
+
+func (p peer) ratio() int { return stepRatios[p.coarser+Grades-1] }
+
+// octaves guesses those of the count that the peer would have at the current block's step.
+func (p peer) octaves(channel int) int {
+	return max(p.cells[channel].octaves+5*min(p.coarser, 0), 0)
+}
+
+// residual is the peer's in the current block's steps, with the error that a coarser step leaves.
+func (p peer) residual(channel int) int {
+	return (p.cells[channel].residual*p.ratio() + max(p.ratio()-64, 0)/2 + 32) >> 6
 }
 
 // neighbourhood walks a chunk's blocks in raster order, and remembers two rows of them.
@@ -98,11 +135,18 @@ type neighbourhood struct {
 	around []uint8
 
 	own, left, above, aboveLeft, aboveRight *[3]cell
+
+	graded bool
+	tier   int
+	step   int64
+	even   bool    // whether the neighbours all have the current block's grade
+	peers  [4]peer // left, above, above left and above right; set only if not even
 }
 
 // start begins a chunk.
-func (n *neighbourhood) start(c *Coder, cols int) {
-	n.cols = cols
+func (n *neighbourhood) start(c *Coder, l *Layout) {
+	cols := l.Blocks.X
+	n.cols, n.graded, n.tier, n.even = cols, len(l.Grades) > 0, 0, true
 	if len(n.cells) > 2*cols {
 		return
 	}
@@ -117,9 +161,9 @@ func (n *neighbourhood) start(c *Coder, cols int) {
 }
 
 // moveTo finds a block's neighbours. At the chunk's edges, those that exist stand in for the rest.
-func (n *neighbourhood) moveTo(col, row int) {
+func (n *neighbourhood) moveTo(col, row int, grade uint8, step int64) {
 	here, before := n.cells[row%2*n.cols:], n.cells[(row+1)%2*n.cols:]
-	n.own = &here[col]
+	n.own, n.step = &here[col], step
 	switch {
 	case col > 0:
 		n.left = &here[col-1]
@@ -127,34 +171,52 @@ func (n *neighbourhood) moveTo(col, row int) {
 		n.left = &before[0]
 	default:
 		n.left = &n.cells[len(n.cells)-1]
+		n.left[0].grade = grade
 	}
 	n.above, n.aboveLeft, n.aboveRight = n.left, n.left, n.left
 	if row > 0 {
 		n.above, n.aboveLeft, n.aboveRight = &before[col], &before[max(col-1, 0)], &before[min(col+1, n.cols-1)]
 	}
+	if n.graded {
+		n.own[0].grade, n.tier = grade, gradeTier[grade]
+		if n.even = (n.left[0].grade^grade)|(n.above[0].grade^grade)|(n.aboveLeft[0].grade^grade)|(n.aboveRight[0].grade^grade) == 0; !n.even {
+			n.findPeers(grade)
+		}
+	}
+}
+
+func (n *neighbourhood) findPeers(grade uint8) {
+	for i, cells := range [...]*[3]cell{n.left, n.above, n.aboveLeft, n.aboveRight} {
+		n.peers[i] = peer{cells, int(cells[0].grade) - int(grade)}
+	}
 }
 
 func (n *neighbourhood) countContext(channel int) int {
-	left, above := &n.left[channel], &n.above[channel]
-	sum := 3*(left.octaves+above.octaves) + n.aboveLeft[channel].octaves + n.aboveRight[channel].octaves
+	left, above, corners := n.left[channel].octaves, n.above[channel].octaves, n.aboveLeft[channel].octaves+n.aboveRight[channel].octaves
+	if !n.even {
+		left, above, corners = n.peers[0].octaves(channel), n.peers[1].octaves(channel), n.peers[2].octaves(channel)+n.peers[3].octaves(channel)
+	}
+	sum := 3*(left+above) + corners
 	var class, kind int
 	if channel == 0 {
-		class, kind = (sum+19)/20, min(max(left.octaves-above.octaves, above.octaves-left.octaves)/6, countKinds-1)
+		class, kind = (sum+19)/20, min(max(left-above, above-left)/6, countKinds-1)
 	} else {
 		class = min((sum+23)/24, 7)*3 + min(n.own[channel-1].count-1, 2)
 		kind = int(energyClass[min(n.own[0].energy/2, 255)])
 	}
-	return firstCount + (channel*countKinds+kind)*countClasses + min(class, countClasses-1)
+	return n.tier*tierContexts + firstCount + (channel*countKinds+kind)*countClasses + min(class, countClasses-1)
 }
 
 // begin readies a channel of the current block, and returns the weighted sums of its neighbours' magnitudes.
-func (n *neighbourhood) begin(channel, count int, step int64) (own *cell, around []uint8) {
+func (n *neighbourhood) begin(channel, count int) (own *cell, around []uint8) {
 	own = &n.own[channel]
 	if own.count > 1 {
 		clear(own.magnitudes[:own.count])
 	}
-	own.count, own.octaves, own.step, own.energy, own.low = count, octaves(count), step, 0, [lowest]int16{}
-	if count > 1 {
+	own.count, own.octaves, own.step, own.energy, own.low = count, octaves(count), n.step, 0, [lowest]int16{}
+	if count > 1 && !n.even {
+		n.rescaleAround(channel, count)
+	} else if count > 1 {
 		eight := func(c *[3]cell, k int) uint64 {
 			return binary.LittleEndian.Uint64(c[channel].magnitudes[k%maxCount&^7:][:8])
 		}
@@ -165,19 +227,50 @@ func (n *neighbourhood) begin(channel, count int, step int64) (own *cell, around
 	return own, n.around[:count]
 }
 
+// rescaled holds the weighted magnitudes of a peer at a side and at a corner, for each of stepRatios.
+var rescaled = func() (table [2][len(stepRatios)][16]uint8) {
+	for corner, weight := range [...]int{3, 1} {
+		for i, ratio := range stepRatios {
+			for magnitude := range maxMagnitude + 1 {
+				table[corner][i][magnitude] = uint8(min((weight*magnitude*ratio+32)>>6, weight*maxMagnitude))
+			}
+		}
+	}
+	return table
+}()
+
+// rescaleAround sums the peers' magnitudes in the current block's steps.
+func (n *neighbourhood) rescaleAround(channel, count int) {
+	around := n.around[:count]
+	clear(around)
+	for i, p := range &n.peers {
+		c, table := &p.cells[channel], &rescaled[i/2][p.coarser+Grades-1]
+		for k, magnitude := range c.magnitudes[:min(c.count, count)] {
+			around[k] += table[magnitude%16]
+		}
+	}
+}
+
 // acContext chooses the context of an AC measurement. end is the octaves of the block's count, plus one before the last.
 func (p *position) acContext(magnitudes *magnitudes, end uint8, around uint8) int {
 	family := magnitudes[p.parents[0]%maxCount] + magnitudes[p.parents[1]%maxCount] + magnitudes[p.parents[2]%maxCount] + magnitudes[p.parents[3]%maxCount]
 	return int(p.base) + int(nearnessClass[end-p.octaves])*activities + int(activityClass[around+3*family])
 }
 
-func (n *neighbourhood) dcContext(channel int) int {
+func (n *neighbourhood) dcContext(channel, doubt int) int {
 	around := n.left[channel].residual + n.above[channel].residual
+	if !n.even {
+		around = n.peers[0].residual(channel) + n.peers[1].residual(channel)
+	}
 	busy := n.own[channel].energy
 	if channel > 0 {
 		busy = 4*busy + n.own[0].energy/8 + 2*n.own[channel-1].residual
 	}
-	return firstDC + (channel*sizeClasses+int(residualClass[min(around, 255)]))*sizeClasses + int(busyClass[min(busy, 255)])
+	first, far, rough := n.tier*tierContexts+firstDC+channel*dcContexts, int(residualClass[min(around, 255)]), int(busyClass[min(busy, 255)])
+	if max(far, rough) < calmClasses {
+		return first + sizeClasses*sizeClasses + (far*calmClasses+rough)*doubts + doubt
+	}
+	return first + far*sizeClasses + rough
 }
 
 // The DC predictor weighs three differences between the neighbours' DCs, then the lowest
@@ -205,34 +298,26 @@ func (c *cell) slope(t *[lowest]int32) int64 {
 		int64(t[3])*int64(c.low[3]) + int64(t[4])*int64(c.low[4]))
 }
 
-// predictDC returns the likeliest quantised DC, and the side (1 or −1) on which the next likeliest lies.
-func (n *neighbourhood) predictDC(channel int, t *[taps]int32) (prediction, side int) {
-	const limit = 2 * kernel.MaxQuantised
-	step := n.own[channel].step
-	twice := 2*n.left[channel].dc + n.dcOffset(channel, t)>>(tapBits-1)
-	halves := int(uint64(min(max(twice, -limit*step), limit*step)+limit*step)/uint64(step)) - limit
-	return (halves + 1) >> 1, 1 - halves&1*2
+// predictDC returns the likeliest quantised DC, the side (1 or −1) on which the next likeliest lies,
+// and how far towards that side the prediction fell, in eighths of a step.
+func (n *neighbourhood) predictDC(channel int, t *[taps]int32) (prediction, side, doubt int) {
+	const limit = 8 * kernel.MaxQuantised
+	scaled := 8*n.left[channel].dc + n.dcOffset(channel, t)>>(tapBits-3)
+	eighths := int(uint64(min(max(scaled, -limit*n.step), limit*n.step)+limit*n.step)/uint64(n.step)) - limit
+	up := eighths >> 2 & 1
+	return (eighths + 4) >> 3, 1 - 2*up, (eighths ^ -up) & (doubts - 1)
 }
 
 func (c *cell) setDC(dc, residual int) {
 	c.dc, c.residual = int64(dc)*c.step, max(residual, -residual)
 }
 
-// levelContext predicts the i-th region's level from those before it.
-func levelContext(levels []uint8, i, cols int) (context, prediction int) {
-	switch {
-	case i == 0:
-		return firstLevel, Levels / 2
-	case i < cols || levels[i-cols] == levels[i-1]:
-		return firstLevel + 1, int(levels[i-1])
-	default:
-		return firstLevel + 2, int(levels[i-1])
-	}
-}
-
 // priorMean is a rough guess at the mean of the numbers coded in a context.
 func priorMean(context int) float64 {
-	switch {
+	if context >= kindContext {
+		return [...]float64{2, 32, 128, 8}[context-kindContext]
+	}
+	switch context %= tierContexts; {
 	case context < firstCount:
 		mean := 0.1 * math.Exp2(0.45*float64(context%activities))
 		if context/activities%nearnesses == 0 {
@@ -243,9 +328,11 @@ func priorMean(context int) float64 {
 		return math.Exp2(float64((context-firstCount)%countClasses) * 0.31)
 	case context < firstDC:
 		return 0.3 * math.Exp2(float64((context-firstCount)%countClasses)*0.2)
-	case context < firstLevel:
-		return 0.4 * math.Exp2(0.4*float64((context-firstDC)%sizeClasses+(context-firstDC)/sizeClasses%sizeClasses))
-	default:
-		return [levelContexts]float64{100, 0.01, 0.1}[context-firstLevel]
 	}
+	class := (context - firstDC) % dcContexts
+	sizes := class%sizeClasses + class/sizeClasses
+	if calm := (class - sizeClasses*sizeClasses) / doubts; class >= sizeClasses*sizeClasses {
+		sizes = calm%calmClasses + calm/calmClasses
+	}
+	return 0.4 * math.Exp2(0.4*float64(sizes))
 }

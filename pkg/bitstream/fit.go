@@ -1,7 +1,6 @@
 package bitstream
 
 import (
-	"image"
 	"math"
 	"slices"
 
@@ -10,6 +9,9 @@ import (
 
 // prior returns a context's probabilities before any data: those of a geometric distribution.
 func prior(context int) (p [symbols]float64) {
+	if context >= firstGrade && context < kindContext {
+		return gradePrior(context)
+	}
 	mean := priorMean(context)
 	ratio, beyond := mean/(1+mean), 1.0
 	for s := range p {
@@ -60,9 +62,9 @@ type Fitter struct {
 	writer *Writer
 	counts [contexts][symbols]float64
 	// The normal equations of each channel's DC predictor; the last column is their right-hand side.
-	moments [3][taps][taps + 1]float64
-	taps    [3][taps]float64
-	seen    int
+	moments      [3][taps][taps + 1]float64
+	taps         [3][taps]float64
+	seen, chunks int
 }
 
 // NewFitter starts from NewTables.
@@ -78,14 +80,18 @@ func NewFitter(blockSize int, counts [3]int) (*Fitter, error) {
 }
 
 // Add learns from a chunk, given as to Writer.Append.
-func (f *Fitter) Add(m *sampling.Measurements, blocks image.Point, levels []uint8) {
-	f.writer.tokenise(m, blocks, levels)
+func (f *Fitter) Add(m *sampling.Measurements, l Layout) {
+	f.writer.tokenise(m, l, nil)
 	for _, t := range f.writer.tokens {
 		f.counts[t.context][t.symbol]++
 	}
 	// The predictor settles within a few images, so nearly all counts are made with taps close to the last.
 	for channel := range f.taps {
 		f.solve(channel)
+	}
+	// The writer's choices depend on the frequencies too, so it is given the latest now and then.
+	if f.chunks++; f.chunks >= 16 && f.chunks&(f.chunks-1) == 0 {
+		f.writer.coder.setFrequencies(f.Tables().Frequencies)
 	}
 }
 
@@ -130,14 +136,24 @@ func (f *Fitter) solve(channel int) {
 	}
 }
 
-// Tables returns what has been learned. Contexts that were seldom met stay near their priors.
+// Tables returns what has been learned. A context that was seldom met stays near its twin in the tier before, or its prior.
 func (f *Fitter) Tables() *Tables {
-	const priorWeight = 8
+	const priorWeight, twinWeight = 8, 32
 	t, learned := f.tables, &f.writer.coder.taps
 	t.Taps, t.Frequencies = slices.Concat(learned[0][:], learned[1][:], learned[2][:]), nil
 	for context, weights := range &f.counts {
-		for s, p := range prior(context) {
-			weights[s] += priorWeight * p
+		switch {
+		case context >= kindContext:
+			// These depend on the options, not on the images.
+			weights = prior(context)
+		case context >= tierContexts && context < firstGrade:
+			for s, frequency := range t.Frequencies[(context-tierContexts)*symbols:][:symbols] {
+				weights[s] += twinWeight * float64(frequency-1) / probabilityOne
+			}
+		default:
+			for s, p := range prior(context) {
+				weights[s] += priorWeight * p
+			}
 		}
 		t.Frequencies = appendFrequencies(t.Frequencies, weights)
 	}

@@ -12,7 +12,10 @@ const (
 	bins     = 1 << (31 - binShift)
 
 	// censusPeriod is odd, so that the blocks counted do not line up in a chunk's columns.
-	censusPeriod = 3
+	censusPeriod = 5
+
+	// deadZone is the magnitude, in steps, below which a value is taken to vanish. The writer drops some that rounding keeps.
+	deadZone = 0.72
 )
 
 func binOf(v float32) uint32 { return math.Float32bits(v) << 1 >> (binShift + 1) }
@@ -28,21 +31,22 @@ type Census struct {
 }
 
 // Add counts some of a chunk's blocks.
-func (c *Census) Add(q *Quantiser, m *sampling.Measurements) {
+func (c *Census) Add(q *Coder, m *sampling.Measurements, l Layout) {
 	for i := 0; i < m.Blocks(); i += censusPeriod {
 		c.blocks++
+		shrink := 64 / float32(stepRatios[Grades-1+l.grade(q.Region(l.Blocks, i%l.Blocks.X, i/l.Blocks.X))])
 		for channel := range q.scales {
 			values := m.Block(i, channel)
 			scales := q.scales[channel][:len(values)]
 			var largest uint32
 			for k := len(values) - 1; k > 0; k-- {
-				bin := binOf(values[k] * scales[k])
+				bin := binOf(values[k] * scales[k] * shrink)
 				largest = max(largest, bin)
 				c.values[bin]++
 				c.sent[largest%bins]++
 			}
 			c.busy[largest%bins]++
-			c.changes[binOf((values[0]-m.Block(max(i-1, 0), channel)[0])*scales[0])]++
+			c.changes[binOf((values[0]-m.Block(max(i-1, 0), channel)[0])*scales[0]*shrink)]++
 		}
 	}
 }
@@ -53,7 +57,7 @@ type Forecast [bins]float64
 // NewForecast extends censuses to an image of the given number of blocks.
 func NewForecast(censuses []Census, blocks int) *Forecast {
 	// Bits for each thing, fitted by least squares to aerial images under the default profile.
-	const perValue, perOctave, perSent, perBusy, perChange, perBlock = 2.21, 0.99, 0.43, 3.74, 2.4, 1.96
+	const perValue, perOctave, perSent, perBusy, perChange, perBlock = 2.3, 1.42, 0.17, 1.45, 2.67, 0.65
 	var counted float64
 	for i := range censuses {
 		counted += float64(censuses[i].blocks)
@@ -74,6 +78,6 @@ func NewForecast(censuses []Census, blocks int) *Forecast {
 
 // Bytes returns the expected size of all chunks at a step. It is positive, and never grows with the step.
 func (f *Forecast) Bytes(step float64) float64 {
-	bin, fraction := math.Modf(float64(math.Float32bits(float32(step*(1-Rounding)))) / (1 << binShift))
+	bin, fraction := math.Modf(float64(math.Float32bits(float32(step*deadZone))) / (1 << binShift))
 	return f[int(bin)]*(1-fraction) + f[int(bin)+1]*fraction
 }

@@ -37,7 +37,7 @@ type Chunk struct {
 
 	values []Value
 	starts []uint32
-	blocks image.Point
+	layout Layout
 	coder  *Coder
 }
 
@@ -46,8 +46,8 @@ func (c *Chunk) NonZero() int { return len(c.values) }
 
 // Block returns the values that are not zero, and the level, of the block in the given column and row.
 func (c *Chunk) Block(col, row int) ([]Value, uint8) {
-	i := row*c.blocks.X + col
-	return c.values[c.starts[i]:c.starts[i+1]], c.Levels[c.coder.Region(c.blocks, col, row)]
+	i := row*c.layout.Blocks.X + col
+	return c.values[c.starts[i]:c.starts[i+1]], c.Levels[c.coder.Region(c.layout.Blocks, col, row)]
 }
 
 // Reader decodes chunks, reusing its memory. It is not safe for concurrent use.
@@ -68,27 +68,20 @@ func (c *Coder) NewReader() *Reader {
 func (r *Reader) Read(data []byte, blocks image.Point) (*Chunk, error) {
 	c := r.coder
 	regions := c.Regions(blocks)
-	chunk := &Chunk{
-		Levels: make([]uint8, regions.X*regions.Y), starts: make([]uint32, 1, blocks.X*blocks.Y+1),
-		blocks: blocks, coder: c,
-	}
+	chunk := &Chunk{starts: make([]uint32, 1, blocks.X*blocks.Y+1), layout: Layout{Blocks: blocks}, coder: c}
 	r.source = newSource(data)
 	r.values = slices.Grow(r.values[:0], min(2*len(data)+3*blocks.X*blocks.Y, 1<<18))
-	for i := range chunk.Levels {
-		context, prediction := levelContext(chunk.Levels, i, regions.X)
-		level := prediction + unzigzag(r.number(&c.distributions[context]))
-		if level < 0 || level >= Levels {
-			return nil, errRange
-		}
-		chunk.Levels[i] = uint8(level)
+	if !chunk.layout.read(&r.source, c.distributions, regions) {
+		return nil, errRange
 	}
-	r.start(c, blocks.X)
+	chunk.Levels = chunk.layout.appendLevels(make([]uint8, 0, regions.X*regions.Y), regions.X*regions.Y)
+	r.start(c, &chunk.layout)
 	for row := range blocks.Y {
 		for col := range blocks.X {
-			r.moveTo(col, row)
-			level := chunk.Levels[c.Region(blocks, col, row)]
+			region := c.Region(blocks, col, row)
+			r.moveTo(col, row, chunk.layout.grade(region), c.fixedSteps[chunk.Levels[region]])
 			for channel := range 3 {
-				if !r.channel(channel, level) {
+				if !r.channel(channel) {
 					return nil, errRange
 				}
 				chunk.Sent += r.own[channel].count
@@ -107,24 +100,24 @@ func (r *Reader) Read(data []byte, blocks image.Point) (*Chunk, error) {
 }
 
 // channel mirrors Writer.channel, and reports whether all that it read was in range.
-func (r *Reader) channel(channel int, level uint8) bool {
+func (r *Reader) channel(channel int) bool {
 	c := r.coder
 	count := 1 + r.number(&c.distributions[r.countContext(channel)])
 	if count > c.counts[channel] {
 		return false
 	}
-	own, around := r.begin(channel, count, c.fixedSteps[level])
+	own, around := r.begin(channel, count)
 	values := r.dense[:count]
 	if count > 1 {
 		*(*[lowest]int16)(r.dense[1:]) = [lowest]int16{}
-		if own.energy = r.readAC(values, c.positions[channel], own.magnitudes, around); own.energy < 0 || values[count-1] == 0 {
+		if own.energy = r.readAC(values, c.positions[r.tier][channel], own.magnitudes, around); own.energy < 0 || values[count-1] == 0 {
 			return false
 		}
 		own.low = [lowest]int16(r.dense[1:])
 	}
 
-	prediction, side := r.predictDC(channel, &c.taps[channel])
-	residual := side * unzigzag(r.number(&c.distributions[r.dcContext(channel)]))
+	prediction, side, doubt := r.predictDC(channel, &c.taps[channel])
+	residual := side * unzigzag(r.number(&c.distributions[r.dcContext(channel, doubt)]))
 	dc := prediction + residual
 	own.setDC(dc, residual)
 	values[0] = int16(dc)

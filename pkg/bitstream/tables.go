@@ -102,7 +102,7 @@ type Coder struct {
 	counts        [3]int
 	regionShift   int // log₂ of a region's side in blocks
 	parents       [][parents]uint16
-	positions     [3][]position
+	positions     [tiers][3][]position
 	taps          [3][taps]int32
 	distributions *[contexts]distribution
 }
@@ -123,12 +123,18 @@ func NewCoder(t *Tables, blockSize int, counts [3]int) (*Coder, error) {
 	}
 	for channel, count := range counts {
 		c.taps[channel] = [taps]int32(t.Taps[channel*taps:])
-		c.positions[channel] = newPositions(channel, count, c.parents)
+		for tier := range tiers {
+			c.positions[tier][channel] = newPositions(tier, channel, count, c.parents)
+		}
 	}
-	for i := range c.distributions {
-		c.distributions[i].set(t.Frequencies[i*symbols:][:symbols])
-	}
+	c.setFrequencies(t.Frequencies)
 	return c, nil
+}
+
+func (c *Coder) setFrequencies(frequencies []uint16) {
+	for i := range c.distributions {
+		c.distributions[i].set(frequencies[i*symbols:][:symbols])
+	}
 }
 
 // Regions returns the columns and rows of regions in a chunk with the given columns and rows of blocks.

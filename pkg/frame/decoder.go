@@ -77,6 +77,22 @@ func (d *Decoded) Window(dst []float32, blockX, blockY, cols, rows int, reads [3
 	}
 }
 
+// Regions returns the columns and rows of regions, and their side in pixels.
+func (d *Decoded) Regions() (grid image.Point, side int) {
+	return d.tiling.regions, ChunkSize / d.tiling.chunkBlocks * d.tiling.regionBlocks
+}
+
+// Bits returns each region's ideal code length, with that of its grade, in raster order.
+// They add up to the frame's size, less its header and a few bytes for each chunk.
+func (d *Decoded) Bits() []float32 {
+	bits, writer := make([]float32, d.tiling.regions.X*d.tiling.regions.Y), d.coder.NewWriter()
+	for i, chunk := range d.decoded {
+		writer.Replay(chunk)
+		writer.Bits(bits[d.tiling.firstRegion(i):], d.tiling.regions.X)
+	}
+	return bits
+}
+
 // Stats summarises a decoded frame.
 type Stats struct {
 	Blocks int

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/sampling"
@@ -30,7 +29,8 @@ type Encoded struct {
 	Frame *Frame
 	// Rate is the sampling rate really used.
 	Rate float64
-	// Step is DC's quantiser step. Where regions differ, as they do a little under a ceiling, it is their geometric mean.
+	// Step is DC's quantiser step, for grade 0 if there are grades.
+	// Where regions differ, as they do a little under a ceiling, it is their geometric mean.
 	Step float64
 }
 
@@ -38,12 +38,53 @@ type Encoded struct {
 type Encoder struct {
 	profile   *profile.Profile
 	projector *sampling.Projector
+	grader    Grader
+	salience  Salience
 	jobs      sync.Pool
 }
 
+// Salience is the saliency sampler's network. It must be safe for concurrent use.
+type Salience interface {
+	// Score writes the sum of each block's saliency, in raster order.
+	Score(scores []float32, img *raster.Image, blockSize, threads int) error
+}
+
+// EncoderOption gives an Encoder a sampler that needs a network.
+type EncoderOption func(*Encoder)
+
+// WithGrader provides the learned sampler, and makes it the default. Nil provides none.
+func WithGrader(g Grader) EncoderOption { return func(e *Encoder) { e.grader = g } }
+
+// WithSalience provides the saliency sampler. Nil provides none.
+func WithSalience(s Salience) EncoderOption { return func(e *Encoder) { e.salience = s } }
+
 // NewEncoder returns an Encoder for p.
-func NewEncoder(p *profile.Profile) *Encoder {
-	return &Encoder{profile: p, projector: sampling.NewProjector(p.Projection)}
+func NewEncoder(p *profile.Profile, options ...EncoderOption) *Encoder {
+	e := &Encoder{profile: p, projector: sampling.NewProjector(p.Projection)}
+	for _, option := range options {
+		option(e)
+	}
+	return e
+}
+
+// Validate is o.Validate, and also refuses a sampler that e lacks.
+func (e *Encoder) Validate(o Options) error {
+	if err := o.Validate(); err != nil {
+		return err
+	}
+	if s := e.samplerFor(o); s == sampling.Learned && e.grader == nil || s == sampling.Saliency && e.salience == nil {
+		return fmt.Errorf("%w: this encoder has no network for the %s sampler: choose another, such as entropy", ErrBadOptions, s)
+	}
+	return nil
+}
+
+// samplerFor returns the sampler that valid options choose.
+func (e *Encoder) samplerFor(o Options) sampling.Sampler {
+	if o.Sampler == "" && e.grader != nil {
+		return sampling.Learned
+	}
+	sampler, _ := sampling.ParseSampler(o.Sampler)
+	return sampler
 }
 
 // Profile returns the profile that e encodes with.
@@ -60,9 +101,9 @@ func (e *Encoder) Encode(img *raster.Image, h Header, o Options) (*Encoded, erro
 		return nil, err
 	}
 	defer j.end()
-	if o.BitsPerPixel == 0 {
+	if !o.hasCeiling() {
 		j.code(f, j.chunkCount())
-	} else if err := j.codeWithin(f, o.BitsPerPixel); err != nil {
+	} else if err := j.codeWithin(f, o); err != nil {
 		return nil, err
 	}
 	if proto.Size(f) > MaxBytes {
@@ -97,32 +138,10 @@ func (j *job) meanCoarseness() coarseness {
 		size := j.chunk(chunk).Size()
 		sum += int64(c) * int64(size.X*size.Y)
 	}
-	return coarseness(sum / int64(len(j.counts)))
+	return coarseness(sum / int64(j.blockCount()))
 }
 
 func (e *Encoder) step(c coarseness) float64 {
 	finer, coarser := e.profile.Coder.Step(uint8(c/perLevel)), e.profile.Coder.Step(uint8((c+perLevel-1)/perLevel))
 	return finer * math.Pow(coarser/finer, float64(c%perLevel)/perLevel)
-}
-
-// Measure writes what Decoded.Window would give for the whole of img, encoded with an empty Header:
-// for each block in raster order, the first reads[c] dequantised measurements of each channel c.
-// Without BitsPerPixel it does no entropy coding, and on one thread it allocates nothing once warm.
-func (e *Encoder) Measure(dst []float32, img *raster.Image, o Options, reads [3]int) error {
-	j, err := e.begin(img, o)
-	if err != nil {
-		return err
-	}
-	defer j.end()
-	if need := len(j.counts) * (reads[0] + reads[1] + reads[2]); slices.Min(reads[:]) < 0 || len(dst) < need {
-		return fmt.Errorf("%w: reading %v of %d blocks does not fit %d values", ErrBadOptions, reads, len(j.counts), len(dst))
-	}
-	if o.BitsPerPixel > 0 {
-		if err := j.codeWithin(e.newFrame(img, Header{}), o.BitsPerPixel); err != nil {
-			return err
-		}
-	}
-	j.dense, j.reads, j.limits = dst, reads, reads
-	parallel.For(j.threads, j.chunkCount(), j.measure)
-	return nil
 }

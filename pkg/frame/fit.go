@@ -11,9 +11,13 @@ import (
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
+// finestTaught is the finest step of grade 0 that tables are fitted to.
+const finestTaught = 19
+
 // FitProfile returns a profile for p whose coder tables suit the images, which it reads once.
+// WithGrader adds graded frames; without it, their tables are only copies of the others.
 // The same images in the same order give the same profile.
-func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error]) (*profile.Profile, error) {
+func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error], options ...EncoderOption) (*profile.Profile, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
 	}
@@ -21,19 +25,20 @@ func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error]) 
 	if err != nil {
 		return nil, err
 	}
-	encoder, seen := NewEncoder(profile.New(p)), 0
+	encoder, seen := NewEncoder(profile.New(p), options...), 0
 	for img, err := range images {
 		if err != nil {
 			return nil, err
 		}
 		// Most images are sampled as by default. The rest keep other rates from being a surprise.
 		rates := [...]float64{DefaultRate, DefaultRate, 1, DefaultRate, DefaultRate, 0.1, DefaultRate}
-		j, err := encoder.begin(img, Options{Rate: rates[seen%len(rates)], Threads: 1})
+		err = encoder.teach(fitter, img, seen, 4, Options{Sampler: sampling.Entropy.String(), Rate: rates[seen%len(rates)], Step: DefaultStep / 2})
+		if err == nil && encoder.grader != nil {
+			err = encoder.teach(fitter, img, seen, 3, Options{Step: finestTaught})
+		}
 		if err != nil {
 			return nil, err
 		}
-		j.teach(fitter, seen)
-		j.end()
 		seen++
 	}
 	if seen == 0 {
@@ -42,17 +47,24 @@ func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error]) 
 	return profile.WithTables(p, fitter.Tables())
 }
 
-// teach shows the fitter each chunk at steps from half the default to eight times it, which shift from image to image.
-func (j *job) teach(fitter *bitstream.Fitter, image int) {
-	const octaves, octave = 4, bitstream.LevelsPerOctave * perLevel
-	_, shift := math.Modf(float64(image) * math.Phi)
-	finest := j.coarseness[0] - octave + coarseness(shift*octave)
-	w := j.workers[0]
+// teach shows the fitter each chunk of the n-th image at a step in each of some octaves, from o.Step up.
+// The steps shift from image to image.
+func (e *Encoder) teach(fitter *bitstream.Fitter, img *raster.Image, n int, octaves coarseness, o Options) error {
+	const octave = bitstream.LevelsPerOctave * perLevel
+	o.Threads = 1
+	j, err := e.begin(img, o)
+	if err != nil {
+		return err
+	}
+	defer j.end()
+	_, shift := math.Modf(float64(n) * math.Phi)
+	finest, w := j.coarseness[0]+coarseness(shift*octave), j.workers[0]
 	for chunk := range j.chunkCount() {
 		m := j.measurements(w, chunk)
-		for i := range coarseness(octaves) {
+		for i := range octaves {
 			j.coarseness[chunk] = finest + i*octave
-			fitter.Add(m, j.chunk(chunk).Size(), j.levels(w, chunk))
+			fitter.Add(m, j.layout(w, chunk))
 		}
 	}
+	return nil
 }

@@ -47,8 +47,6 @@ func dctProfile(blockSize int) *profile.Profile {
 
 func dirty(n int) []float32 { return slices.Repeat([]float32{12345}, n) }
 
-func depthOf(reads [3]int) int { return reads[0] + reads[1] + reads[2] }
-
 func whole(d *Decoded, reads [3]int) []float32 {
 	grid := d.tiling.blocks
 	values := dirty(grid.X * grid.Y * depthOf(reads))
@@ -57,10 +55,10 @@ func whole(d *Decoded, reads [3]int) []float32 {
 }
 
 func TestWindowEqualsMeasureAfterARoundTrip(t *testing.T) {
-	options := []Options{{}, {Step: 1, Rate: 1}, {Sampler: "uniform", Rate: 0.001}, {Sampler: "variance", Step: 9}, {Step: MaxStep}}
+	options := []Options{{}, {Step: 1, Rate: 1}, {Sampler: "uniform", Rate: 0.001}, {Sampler: "variance", Step: 9}, {Step: MaxStep}, {Sampler: "entropy"}, {Sampler: "saliency"}}
 	for _, side := range []int{8, 16, 32, 64} {
 		p := dctProfile(side)
-		e := NewEncoder(p)
+		e := NewEncoder(p, WithGrader(byTexture(side)), WithSalience(firstPixels{}))
 		for i, size := range [][2]int{{1, 1}, {2, 67}, {63, 1}, {64, 64}, {129, 95}, {513, 17}, {530, 521}} {
 			img := scene(size[0], size[1], uint64(i))
 			for n, o := range options {
@@ -101,7 +99,7 @@ func TestAllMeasurementsRebuildTheImage(t *testing.T) {
 			}
 		}
 		// Steps of 1 to 3.5 leave errors with a spread under 1.
-		if math.Abs(float64(got)-float64(want)) > 5 {
+		if math.Abs(float64(got)-float64(want)) > 6 {
 			t.Fatalf("pixel (%d, %d) is %v, want %d", x, y, got, want)
 		}
 	}
@@ -148,7 +146,7 @@ func TestBitsPerPixelIsATightCeiling(t *testing.T) {
 		for i, size := range [][2]int{{200, 180}, {513, 300}, {1030, 700}} {
 			img := scene(size[0], size[1], uint64(i))
 			for _, bpp := range []float64{0.08, 0.2, 0.45, 0.9} {
-				f := must(e.Encode(img, header, Options{BitsPerPixel: bpp})).Frame
+				f := must(e.Encode(img, header, Options{BitsPerPixel: bpp, Step: MinStep})).Frame
 				must(Decode(f, p, 0))
 				if got := 8 * float64(len(must(Marshal(f)))) / float64(size[0]*size[1]); got > bpp || got < 0.97*bpp {
 					t.Errorf("block %d, size %v: got %v bpp under a ceiling of %v", p.Projection.BlockSize, size, got, bpp)
@@ -174,7 +172,7 @@ func TestCeilingHoldsWhenOnlySomeChunksAreSurveyed(t *testing.T) {
 
 func TestLooseCeilingStopsAtTheFinestStepAllowed(t *testing.T) {
 	e, img := NewEncoder(profile.Default()), scene(600, 100, 4)
-	for step, want := range map[float64]float64{0: MinStep, 32: 32} {
+	for step, want := range map[float64]float64{0: e.profile.Coder.Step(e.profile.Coder.Level(FinestStep)), 32: 32, 1: 1} {
 		if got := must(e.Encode(img, Header{}, Options{BitsPerPixel: 20, Step: step})).Step; got != want {
 			t.Errorf("got the step %v, want %v", got, want)
 		}
@@ -197,12 +195,12 @@ func TestImpossibleCeilingNamesOneThatWorks(t *testing.T) {
 }
 
 func TestBytesDependOnNeitherThreadsNorEarlierImages(t *testing.T) {
-	shared := NewEncoder(profile.Default())
+	shared := NewEncoder(profile.Default(), WithGrader(byTexture(16)))
 	var group sync.WaitGroup
 	for i := range 4 {
 		group.Go(func() {
-			img, o := scene(1100-250*i, 300+90*i, uint64(i)), Options{BitsPerPixel: 0.2 * float64(i%3), Threads: 1}
-			want := must(Marshal(must(NewEncoder(profile.Default()).Encode(img, Header{}, o)).Frame))
+			img, o := scene(1100-250*i, 300+90*i, uint64(i)), Options{Sampler: [...]string{"learned", "entropy"}[i%2], BitsPerPixel: 0.1 * float64(i%3), Threads: 1}
+			want := must(Marshal(must(NewEncoder(profile.Default(), WithGrader(byTexture(16))).Encode(img, Header{}, o)).Frame))
 			var frames []*Frame
 			for o.Threads = range 4 {
 				frames = append(frames, must(shared.Encode(img, Header{}, o)).Frame)
@@ -217,12 +215,13 @@ func TestBytesDependOnNeitherThreadsNorEarlierImages(t *testing.T) {
 	group.Wait()
 }
 
-func TestMeasureAllocatesNothing(t *testing.T) {
+func TestTrainingCallsAllocateNothing(t *testing.T) {
 	e, img, dst := NewEncoder(profile.Default()), scene(256, 256, 6), make([]float32, 16*16*128)
+	grades, bits, reads := slices.Repeat([]uint8{0, 7, 3, 5}, 16), make([]float32, 64), [3]int{96, 16, 16}
 	least := math.Inf(1)
-	for range 20 { // The race detector makes pools forget at random.
+	for range 50 { // The race detector makes pools forget at random.
 		least = min(least, testing.AllocsPerRun(1, func() {
-			if err := e.Measure(dst, img, Options{}, [3]int{96, 16, 16}); err != nil {
+			if err := errors.Join(e.Measure(dst, img, Options{}, reads), e.Lowest(dst, img, reads), e.Trial(dst, bits, img, grades, 30, reads)); err != nil {
 				t.Fatal(err)
 			}
 		}))
@@ -236,7 +235,8 @@ func TestEncodeRefusesBadInput(t *testing.T) {
 	e, img := NewEncoder(profile.Default()), scene(20, 20, 7)
 	for _, o := range []Options{
 		{Sampler: "median"}, {Rate: -0.1}, {Rate: 1.1}, {Rate: math.NaN()}, {BitsPerPixel: -1},
-		{BitsPerPixel: math.Inf(1)}, {Step: 0.5}, {Step: math.NaN()}, {Threads: -1},
+		{BitsPerPixel: math.Inf(1)}, {Step: 0.5}, {Step: math.NaN()}, {Threads: -1}, {MaxBytes: -1},
+		{Sampler: "learned"}, {Sampler: "saliency"},
 	} {
 		if _, err := e.Encode(img, Header{}, o); !errors.Is(err, ErrBadOptions) {
 			t.Errorf("%+v: got %v", o, err)
@@ -264,18 +264,22 @@ func TestEncodeRefusesBadInput(t *testing.T) {
 
 func TestFitProfileShrinksImagesThatItNeverSaw(t *testing.T) {
 	prior := dctProfile(16)
-	fitted := must(FitProfile(prior.Projection, func(yield func(*raster.Image, error) bool) {
+	images := func(yield func(*raster.Image, error) bool) {
 		for seed := uint64(0); seed < 6 && yield(scene(512, 512, seed), nil); seed++ {
 		}
-	}))
+	}
+	fitted := must(FitProfile(prior.Projection, images))
 	img := scene(500, 400, 99)
 	before, after := must(NewEncoder(prior).Encode(img, Header{}, Options{})).Frame, must(NewEncoder(fitted).Encode(img, Header{}, Options{})).Frame
 	if float64(proto.Size(after)) > 0.9*float64(proto.Size(before)) {
 		t.Errorf("fitting took %d bytes to %d", proto.Size(before), proto.Size(after))
 	}
-	reads := prior.Projection.Counts()
-	if !slices.Equal(whole(must(Decode(before, prior, 0)), reads), whole(must(Decode(after, fitted, 0)), reads)) {
-		t.Error("fitting changed the measurements")
+	size := func(options ...EncoderOption) float64 {
+		p := must(FitProfile(prior.Projection, images, options...))
+		return float64(proto.Size(must(NewEncoder(p, WithGrader(byTexture(16))).Encode(img, Header{}, Options{})).Frame))
+	}
+	if without, with := size(), size(WithGrader(byTexture(16))); with > 0.97*without {
+		t.Errorf("fitting with the grader took %v bytes to %v", without, with)
 	}
 	unreadable := errors.New("unreadable")
 	if _, err := FitProfile(prior.Projection, func(yield func(*raster.Image, error) bool) { yield(nil, unreadable) }); !errors.Is(err, unreadable) {

@@ -2,8 +2,10 @@ package frame
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"image"
+	"math"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
@@ -14,12 +16,29 @@ import (
 
 // tiling cuts an image's blocks into chunks.
 type tiling struct {
-	blocks, chunks image.Point
-	chunkBlocks    int
+	blocks, regions, chunks   image.Point
+	chunkBlocks, regionBlocks int // along a side
 }
 
 func newTiling(width, height, blockSize int) tiling {
-	return tiling{sampling.Grid(width, height, blockSize), sampling.Grid(width, height, ChunkSize), ChunkSize / blockSize}
+	region := max(bitstream.RegionSize, blockSize)
+	return tiling{
+		blocks: sampling.Grid(width, height, blockSize), regions: sampling.Grid(width, height, region), chunks: sampling.Grid(width, height, ChunkSize),
+		chunkBlocks: ChunkSize / blockSize, regionBlocks: region / blockSize,
+	}
+}
+
+func (t tiling) blockCount() int { return t.blocks.X * t.blocks.Y }
+
+// regionsOf returns the regions that cover some blocks.
+func (t tiling) regionsOf(blocks image.Rectangle) image.Rectangle {
+	return image.Rectangle{Min: blocks.Min.Div(t.regionBlocks), Max: sampling.Grid(blocks.Max.X, blocks.Max.Y, t.regionBlocks)}
+}
+
+// firstRegion returns the index, among the image's regions, of a chunk's first.
+func (t tiling) firstRegion(chunk int) int {
+	corner := t.regionsOf(t.chunk(chunk)).Min
+	return corner.Y*t.regions.X + corner.X
 }
 
 func (t tiling) chunkCount() int { return t.chunks.X * t.chunks.Y }
@@ -42,8 +61,7 @@ const (
 type worker struct {
 	measurements sampling.Measurements
 	writer       *bitstream.Writer
-	levels       []uint8
-	values       []int16
+	grades       []uint8
 }
 
 // job is the work on one image. An Encoder pools jobs, so that their memory is reused.
@@ -57,7 +75,6 @@ type job struct {
 
 	scores     []float32
 	counts     []uint16
-	limits     [3]int
 	coarseness []coarseness // of each chunk
 	workers    []*worker
 	coded      [][]byte
@@ -66,50 +83,92 @@ type job struct {
 	keepEvery int
 	kept      []sampling.Measurements
 
-	dense []float32
-	reads [3]int
+	// A graded job has these in place of scores and counts.
+	grades       []uint8 // of each region
+	gradeCounts  [Grades][3]int
+	lowest       []sampling.Measurements // of each chunk, or of none
+	window       image.Rectangle
+	windowValues []float32
+	windowGrades []uint8
+
+	dense bitstream.Dense
+	bits  []float32
 
 	// These are bound once, since a closure made for each image would be allocated.
-	score, measure func(worker, chunk int)
+	score, measure, keepLowest, gather func(worker, chunk int)
 }
 
-// begin checks its input and allocates measurements to the blocks. The caller must end the job.
-func (e *Encoder) begin(img *raster.Image, o Options) (*job, error) {
-	if err := cmp.Or(o.Validate(), checkImage(img)); err != nil {
+// newJob checks an image and readies the memory to work on it. The caller must end the job.
+func (e *Encoder) newJob(img *raster.Image, threads int) (*job, error) {
+	if err := checkImage(img); err != nil {
 		return nil, err
 	}
 	j, ok := e.jobs.Get().(*job)
 	if !ok {
 		j = &job{Encoder: e}
-		j.score, j.measure = j.scoreChunk, j.measureChunk
+		j.score, j.measure, j.keepLowest, j.gather = j.scoreChunk, j.measureChunk, j.keepLowestChunk, j.gatherChunk
 	}
-	projection := e.profile.Projection
-	j.img, j.tiling = img, newTiling(img.Width, img.Height, projection.BlockSize)
-	j.threads = min(parallel.Threads(o.Threads), j.chunkCount())
+	j.img, j.tiling = img, newTiling(img.Width, img.Height, e.profile.Projection.BlockSize)
+	j.threads = min(parallel.Threads(threads), j.chunkCount())
 	for len(j.workers) < j.threads {
-		j.workers = append(j.workers, &worker{
-			writer: e.profile.Coder.NewWriter(),
-			values: make([]int16, projection.BlockSize*projection.BlockSize),
-		})
+		j.workers = append(j.workers, &worker{writer: e.profile.Coder.NewWriter()})
 	}
-	j.sampler, _ = sampling.ParseSampler(o.Sampler)
-	j.limits, j.keepEvery = projection.Counts(), 0
-	step := cmp.Or(o.Step, DefaultStep)
-	if o.BitsPerPixel > 0 {
-		step = o.Step
-	}
-	j.coarseness = resized(j.coarseness, j.chunkCount())
-	fill(j.coarseness, coarseness(e.profile.Coder.Level(step))*perLevel)
-
-	j.scores, j.counts = resized(j.scores, j.blocks.X*j.blocks.Y), resized(j.counts, j.blocks.X*j.blocks.Y)
-	parallel.For(j.threads, j.chunkCount(), j.score)
-	budget := sampling.Budget{Rate: cmp.Or(o.Rate, DefaultRate), BlockSize: projection.BlockSize, Capacity: slices.Max(j.limits[:])}
-	j.rate = budget.Allocate(j.counts, j.scores)
+	j.keepEvery, j.grades, j.lowest = 0, j.grades[:0], j.lowest[:0]
 	return j, nil
 }
 
+// begin returns a job whose blocks have been allocated their measurements. The caller must end it.
+func (e *Encoder) begin(img *raster.Image, o Options) (*job, error) {
+	if err := e.Validate(o); err != nil {
+		return nil, err
+	}
+	j, err := e.newJob(img, o.Threads)
+	if err != nil {
+		return nil, err
+	}
+	j.sampler = e.samplerFor(o)
+	j.setStep(o.firstStep(j.sampler == sampling.Learned))
+	if err := j.allocate(o); err != nil {
+		j.end()
+		return nil, err
+	}
+	return j, nil
+}
+
+func (j *job) setStep(step float64) {
+	j.coarseness = resized(j.coarseness, j.chunkCount())
+	fill(j.coarseness, coarseness(j.profile.Coder.Level(step))*perLevel)
+}
+
+func (j *job) allocate(o Options) error {
+	if j.sampler == sampling.Learned {
+		j.useGrades(cmp.Or(o.Rate, DefaultGradedRate))
+		if err := j.grade(parallel.Threads(o.Threads)); err != nil {
+			return err
+		}
+		j.rate = j.gradedRate()
+		return nil
+	}
+	side, rows := j.profile.Projection.BlockSize, j.profile.Projection.Counts()
+	j.scores, j.counts = resized(j.scores, j.blockCount()), resized(j.counts, j.blockCount())
+	if j.sampler != sampling.Saliency {
+		parallel.For(j.threads, j.chunkCount(), j.score)
+		j.rate = sampling.Budget{Rate: cmp.Or(o.Rate, DefaultRate), BlockSize: side, Capacity: slices.Max(rows[:])}.Allocate(j.counts, j.scores)
+		return nil
+	}
+	if err := j.salience.Score(j.scores, j.img, side, parallel.Threads(o.Threads)); err != nil {
+		return fmt.Errorf("the saliency sampler: %w", err)
+	}
+	if slices.ContainsFunc(j.scores, func(v float32) bool { return !(max(v, -v) <= math.MaxFloat32) }) {
+		return errors.New("the saliency sampler gave a score that is not a finite number")
+	}
+	high, low := o.salientRates()
+	j.rate = sampling.TwoRates{High: high, Low: low, BlockSize: side, Capacity: slices.Max(rows[:])}.Allocate(j.counts, j.scores)
+	return nil
+}
+
 func (j *job) end() {
-	j.img, j.dense = nil, nil
+	j.img, j.dense.Values, j.bits = nil, nil, nil
 	j.jobs.Put(j)
 }
 
@@ -137,18 +196,28 @@ func (j *job) scoreChunk(_, chunk int) {
 }
 
 func (j *job) project(m *sampling.Measurements, chunk int) {
-	j.projector.Project(m, j.img, j.chunk(chunk), j.counts, j.limits)
+	if len(j.grades) == 0 {
+		j.projector.Project(m, j.img, j.chunk(chunk), j.counts, j.profile.Projection.Counts())
+		return
+	}
+	var known *sampling.Measurements
+	if len(j.lowest) > 0 {
+		known = &j.lowest[chunk]
+	}
+	j.projector.ProjectEach(m, known, j.img, j.chunk(chunk), j.gradedCounts)
 }
 
-// levels returns those of a chunk's regions.
-func (j *job) levels(w *worker, chunk int) []uint8 {
-	regions, c := j.profile.Coder.Regions(j.chunk(chunk).Size()), j.coarseness[chunk]
-	w.levels = resized(w.levels, regions.X*regions.Y)
-	// The finer regions come first, in one run, which costs almost nothing to code.
-	finer := len(w.levels) - len(w.levels)*int(c%perLevel)/perLevel
-	fill(w.levels[:finer], uint8(c/perLevel))
-	fill(w.levels[finer:], uint8(c/perLevel)+1)
-	return w.levels
+// layout returns a chunk's, in w's memory.
+func (j *job) layout(w *worker, chunk int) bitstream.Layout {
+	regions, c := j.regionsOf(j.chunk(chunk)), j.coarseness[chunk]
+	w.grades = w.grades[:0]
+	for y := regions.Min.Y; y < regions.Max.Y && len(j.grades) > 0; y++ {
+		w.grades = append(w.grades, j.grades[y*j.regions.X:][regions.Min.X:regions.Max.X]...)
+	}
+	return bitstream.Layout{
+		Blocks: j.chunk(chunk).Size(), Grades: w.grades,
+		Base: uint8(c / perLevel), Raised: regions.Dx() * regions.Dy() * int(c%perLevel) / perLevel,
+	}
 }
 
 func (j *job) measurements(w *worker, chunk int) *sampling.Measurements {
@@ -164,30 +233,7 @@ func (j *job) code(f *Frame, n int) {
 	j.coded = resized(j.coded, j.chunkCount())
 	parallel.For(j.threads, n, func(worker, chunk int) {
 		w := j.workers[worker]
-		m, levels := j.measurements(w, chunk), j.levels(w, chunk)
-		j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], m, j.chunk(chunk).Size(), levels)
+		j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], j.measurements(w, chunk), j.layout(w, chunk))
 	})
 	f.Chunks = j.coded
-}
-
-// measureChunk quantises a chunk as code does, and writes the values that a decoder would find.
-func (j *job) measureChunk(worker, chunk int) {
-	w, coder, blocks := j.workers[worker], j.profile.Coder, j.chunk(chunk)
-	m, levels := j.measurements(w, chunk), j.levels(w, chunk)
-	size, depth := blocks.Size(), j.reads[0]+j.reads[1]+j.reads[2]
-	for row := range size.Y {
-		dst := j.dense[((blocks.Min.Y+row)*j.blocks.X+blocks.Min.X)*depth:][:size.X*depth]
-		clear(dst)
-		for col := range size.X {
-			level := levels[coder.Region(size, col, row)]
-			for channel, reads := range j.reads {
-				if src := m.Block(row*size.X+col, channel); reads > 0 {
-					for k, v := range coder.Quantise(w.values, src[:min(len(src), reads)], channel, level) {
-						dst[k] = coder.Dequantise(v, channel, k, level)
-					}
-				}
-				dst = dst[reads:]
-			}
-		}
-	}
 }

@@ -26,7 +26,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden frame")
 
-const goldenPath = "testdata/golden.sps"
+const goldenPath, gradedPath = "testdata/golden.sps", "testdata/graded.sps"
 
 // goldenProfile is a Hadamard projection with made-up tables. Its arithmetic is exact, so every processor gives the same bytes.
 func goldenProfile() *profile.Profile {
@@ -62,20 +62,25 @@ func georeference(transform ...float64) *sparsightv1.Georeference {
 	return &sparsightv1.Georeference{Epsg: 32633, Transform: transform}
 }
 
-func TestGoldenFrame(t *testing.T) {
-	p, img, o := goldenProfile(), scene(530, 35, 1), Options{Sampler: "uniform", Rate: 0.625, Step: 24}
+func TestGoldenFrames(t *testing.T) {
+	checkGolden(t, goldenPath, Options{Sampler: "uniform", Rate: 0.625, Step: 24})
+	checkGolden(t, gradedPath, Options{Step: 6})
+}
+
+func checkGolden(t *testing.T, path string, o Options) {
+	p, img := goldenProfile(), scene(530, 35, 1)
 	header := Header{
 		Source: "drone-7", Name: "fields", Epoch: 1<<63 + 5, Sequence: 300,
 		CaptureTime: time.Unix(1_800_000_000, 999_999_999), Georeference: georeference(5e5, 0.3, 0, 4e6, 0, -0.3),
 	}
-	e := NewEncoder(p)
+	e := NewEncoder(p, WithGrader(byTexture(8)))
 	data := must(Marshal(must(e.Encode(img, header, o)).Frame))
 	if *update {
-		if err := os.WriteFile(goldenPath, data, 0o644); err != nil {
+		if err := os.WriteFile(path, data, 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if !bytes.Equal(data, must(os.ReadFile(goldenPath))) {
+	if !bytes.Equal(data, must(os.ReadFile(path))) {
 		t.Error("the encoder's bytes have changed")
 	}
 	end := len(data) - 4
@@ -83,7 +88,7 @@ func TestGoldenFrame(t *testing.T) {
 		t.Error("the file does not end with the CRC-32C of its other fields")
 	}
 
-	f, reads := must(ReadFile(goldenPath)), p.Projection.Counts()
+	f, reads := must(ReadFile(path)), p.Projection.Counts()
 	if f.Source != header.Source || f.Name != header.Name || f.Epoch != header.Epoch || f.Sequence != header.Sequence ||
 		!f.CaptureTime.AsTime().Equal(header.CaptureTime) || !proto.Equal(f.Georeference, header.Georeference) {
 		t.Error("the header has changed")
@@ -167,6 +172,7 @@ func TestReadFileNamesTheFile(t *testing.T) {
 
 func FuzzUnmarshal(f *testing.F) {
 	f.Add(must(os.ReadFile(goldenPath)))
+	f.Add(must(os.ReadFile(gradedPath)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if frame, err := Unmarshal(data); err == nil && !bytes.Equal(must(Marshal(frame)), data) {
 			t.Error("accepted bytes that are not the frame's own")
@@ -179,8 +185,10 @@ func FuzzDecode(f *testing.F) {
 	profiles := []*profile.Profile{goldenProfile(), profile.Default()}
 	for i, p := range profiles {
 		for _, side := range []int{1, 20, 70} {
-			seed := must(NewEncoder(p).Encode(scene(side, side, 1), Header{}, Options{Step: float64(side)})).Frame
-			f.Add(uint8(i), uint16(side), uint16(side), seed.Chunks[0])
+			e := NewEncoder(p, WithGrader(byTexture(p.Projection.BlockSize)))
+			for _, o := range []Options{{Sampler: "entropy", Step: float64(side)}, {Step: float64(side)}, {MaxBytes: 60 + 4*side}} {
+				f.Add(uint8(i), uint16(side), uint16(side), must(e.Encode(scene(side, side, 1), Header{}, o)).Frame.Chunks[0])
+			}
 		}
 	}
 	f.Fuzz(func(t *testing.T, which uint8, width, height uint16, chunk []byte) {
@@ -195,6 +203,9 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("got %v", err)
 			}
 			return
+		}
+		if bits := sum(d.Bits()); bits > 8*float64(len(chunk)) {
+			t.Errorf("%d bytes hold %v bits", len(chunk), bits)
 		}
 		values := slices.DeleteFunc(whole(d, p.Projection.Counts()), func(v float32) bool { return v == 0 })
 		if s := d.Stats(); len(values) != s.NonZero || s.NonZero > 8*len(chunk)+3*s.Blocks {

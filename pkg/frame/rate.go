@@ -33,15 +33,15 @@ type search struct {
 }
 
 // codeWithin codes f at the least coarseness, from the job's own up, at which it fits the ceiling.
-func (j *job) codeWithin(f *Frame, bitsPerPixel float64) error {
+func (j *job) codeWithin(f *Frame, o Options) error {
 	pixels := float64(j.img.Width) * float64(j.img.Height)
 	s := search{
 		job: j, frame: f, forecast: j.survey(), finest: j.coarseness[0],
-		ceiling: int(min(bitsPerPixel*pixels/8, MaxBytes)), header: proto.Size(f),
+		ceiling: o.ceiling(pixels), header: proto.Size(f),
 	}
 	if size := s.run(); size > s.ceiling {
-		return fmt.Errorf("%w: %v bits per pixel allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
-			ErrBadOptions, bitsPerPixel, s.ceiling, size, roundUp(8*float64(size)/pixels))
+		return fmt.Errorf("%w: the ceiling allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
+			ErrBadOptions, s.ceiling, size, roundUp(8*float64(size)/pixels))
 	}
 	return nil
 }
@@ -114,11 +114,11 @@ func roundUp(v float64) float64 {
 
 // survey projects and keeps chunks from all over the image, and forecasts its size from them.
 func (j *job) survey() *bitstream.Forecast {
-	most, depth := int(slices.Max(j.counts)), 0
-	for _, limit := range j.limits {
-		depth += min(limit, most) + 15
+	most := j.gradeCounts[0]
+	if len(j.grades) == 0 {
+		fill(most[:], int(slices.Max(j.counts)))
 	}
-	j.keepEvery = 1 + 4*depth*len(j.counts)/keptBytes
+	j.keepEvery = 1 + j.projector.BlockBytes(most)*j.blockCount()/keptBytes
 	// A period that shares a factor with the row of chunks would see only some columns.
 	for j.keepEvery > 1 && !coprime(j.keepEvery, j.chunks.X) {
 		j.keepEvery++
@@ -127,9 +127,9 @@ func (j *job) survey() *bitstream.Forecast {
 	censuses := make([]bitstream.Census, j.threads)
 	parallel.For(j.threads, len(j.kept), func(worker, i int) {
 		j.project(&j.kept[i], i*j.keepEvery)
-		censuses[worker].Add(&j.profile.Coder.Quantiser, &j.kept[i])
+		censuses[worker].Add(j.profile.Coder, &j.kept[i], j.layout(j.workers[worker], i*j.keepEvery))
 	})
-	return bitstream.NewForecast(censuses, len(j.counts))
+	return bitstream.NewForecast(censuses, j.blockCount())
 }
 
 func coprime(a, b int) bool {

@@ -5,6 +5,9 @@ import (
 	"slices"
 )
 
+// slack keeps a product that is whole on paper, such as 0.29 × 6400, from rounding the wrong way.
+const slack = 1e-6
+
 // Budget is what an allocation may spend.
 type Budget struct {
 	Rate      float64 // measurements per pixel, SR, in (0, 1]
@@ -14,8 +17,6 @@ type Budget struct {
 
 // quotas returns each block's least and greatest count, and the total for all blocks.
 func (b Budget) quotas(blocks int) (base, limit, total int) {
-	// The slack keeps a product that is whole on paper, such as 0.29 × 6400, from rounding the wrong way.
-	const slack = 1e-6
 	perBlock := b.Rate * float64(b.BlockSize*b.BlockSize)
 	alpha := 0.3333
 	if b.Rate < 0.2 {

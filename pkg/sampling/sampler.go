@@ -11,26 +11,28 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
-// Sampler is a way to score how much a block has to say, from its grey levels.
+// Sampler is a way to score how much a block has to say.
 type Sampler uint8
 
-// The samplers. Uniform scores all blocks alike.
+// The samplers. Uniform scores all blocks alike. Learned and Saliency are networks, which a frame.Encoder is given.
 const (
 	Entropy Sampler = iota
 	Mean
 	Max
 	Variance
 	Uniform
+	Learned
+	Saliency
 )
 
-var samplerNames = [...]string{"entropy", "mean", "max", "variance", "uniform"}
+var samplerNames = [...]string{"entropy", "mean", "max", "variance", "uniform", "learned", "saliency"}
 
-// SamplerNames lists the samplers, the default first.
+// SamplerNames lists the samplers.
 func SamplerNames() []string { return slices.Clone(samplerNames[:]) }
 
 func (s Sampler) String() string { return samplerNames[s] }
 
-// ParseSampler finds a sampler by name. The empty name is the default.
+// ParseSampler finds a sampler by name. The empty name is Entropy.
 func ParseSampler(name string) (Sampler, error) {
 	i := slices.Index(samplerNames[:], name)
 	if i < 0 && name != "" {
@@ -40,6 +42,7 @@ func ParseSampler(name string) (Sampler, error) {
 }
 
 // Score writes the scores of the given blocks into their places in dst, which covers the image's whole Grid.
+// It works from grey levels, and so is for the samplers that are not networks.
 func (s Sampler) Score(dst []float32, img *raster.Image, blockSize int, blocks image.Rectangle) {
 	var edge edgeBlock
 	var buffer [MaxBlockSize * MaxBlockSize]byte

@@ -28,6 +28,9 @@ func main() {
 	}
 }
 
+// grader returns the learned sampler whose frames the tables are also fitted to, or nil if the block size has none.
+func grader(_ int) frame.Grader { return nil }
+
 func run(out string, blockSize int, args []string) error {
 	if len(args) != 2 {
 		return errors.New("usage: fit [-o FILE] [-block SIDE] LABELS.json IMAGE_DIR")
@@ -54,7 +57,7 @@ func run(out string, blockSize int, args []string) error {
 				return
 			}
 		}
-	})
+	}, frame.WithGrader(grader(blockSize)))
 	if err != nil {
 		return err
 	}

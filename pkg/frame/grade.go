@@ -1,0 +1,150 @@
+package frame
+
+import (
+	"fmt"
+	"image"
+	"math"
+	"slices"
+
+	"github.com/sparsight/sparsight/pkg/bitstream"
+	"github.com/sparsight/sparsight/pkg/parallel"
+	"github.com/sparsight/sparsight/pkg/sampling"
+)
+
+// Grades is how many grades there are. Grade 0 is the finest.
+const Grades = bitstream.Grades
+
+// Grader is the learned sampler. It must be safe for concurrent use.
+type Grader interface {
+	// Reads returns how many of each channel's lowest measurements Grade looks at.
+	Reads() [3]int
+	// Grade writes a grade below Grades for each region of a window, in raster order.
+	// lowest holds the window's unquantised measurements, as [blocks.Y][blocks.X][sum of Reads].
+	Grade(grades []uint8, lowest []float32, blocks image.Point, threads int) error
+}
+
+const (
+	// A large frame is graded in squares of windowCore pixels, each seen with a margin.
+	windowCore, windowMargin = 2048, 128
+	// lowestBytes bounds what is kept of the grader's input for coding. A frame that needs more is projected again.
+	lowestBytes = 64 << 20
+)
+
+// gradeCounts returns how many measurements of each channel a block of each grade keeps.
+func gradeCounts(rate float64, p *sampling.Projection) (counts [Grades][3]int) {
+	// These are for 256 pixels, at the default rate.
+	luma, chroma := [Grades]float64{96, 96, 96, 64, 64, 32, 32, 16}, [Grades]float64{16, 16, 16, 16, 16, 8, 6, 3}
+	scale := rate / DefaultGradedRate * float64(p.BlockSize*p.BlockSize) / 256
+	for grade := range counts {
+		for channel, count := range [3]float64{luma[grade], chroma[grade], chroma[grade]} {
+			counts[grade][channel] = min(max(int(math.Round(count*scale)), 1), p.Counts()[channel])
+		}
+	}
+	return counts
+}
+
+// useGrades makes j a graded job, whose grades are still to be written.
+func (j *job) useGrades(rate float64) {
+	j.grades, j.gradeCounts = resized(j.grades, j.regions.X*j.regions.Y), gradeCounts(rate, j.profile.Projection)
+}
+
+func (j *job) gradedCounts(col, row int) [3]int {
+	return j.gradeCounts[j.grades[j.profile.Coder.Region(j.blocks, col, row)]]
+}
+
+// gradedRate returns the luma measurements per pixel.
+func (j *job) gradedRate() float64 {
+	side, total := j.profile.Projection.BlockSize, 0
+	for row := range j.blocks.Y {
+		for col := range j.blocks.X {
+			total += j.gradedCounts(col, row)[0]
+		}
+	}
+	return float64(total) / float64(j.blockCount()*side*side)
+}
+
+// grade has the grader fill j.grades.
+func (j *job) grade(threads int) error {
+	reads := j.grader.Reads()
+	if slices.Min(reads[:]) < 0 {
+		return fmt.Errorf("the learned sampler asks for %v measurements", reads)
+	}
+	if j.projector.BlockBytes(reads)*j.blockCount() <= lowestBytes {
+		j.lowest, j.dense.Reads = resized(j.lowest, j.chunkCount()), j.projector.Computed(reads)
+		parallel.For(j.threads, j.chunkCount(), j.keepLowest)
+	}
+	side, all := j.profile.Projection.BlockSize, image.Rectangle{Max: j.blocks}
+	margin, core := windowMargin/side, image.Pt(windowCore, windowCore).Div(side)
+	if j.blocks.X <= core.X+2*margin {
+		core.X = j.blocks.X
+	}
+	if j.blocks.Y <= core.Y+2*margin {
+		core.Y = j.blocks.Y
+	}
+	for y := 0; y < j.blocks.Y; y += core.Y {
+		for x := 0; x < j.blocks.X; x += core.X {
+			inner := image.Rect(x, y, x+core.X, y+core.Y).Intersect(all)
+			if err := j.gradeWindow(inner.Inset(-margin).Intersect(all), inner, reads, threads); err != nil {
+				return fmt.Errorf("the learned sampler: %w", err)
+			}
+		}
+	}
+	return nil
+}
+
+// gradeWindow grades a window of blocks, and keeps the grades of its inner part.
+func (j *job) gradeWindow(window, inner image.Rectangle, reads [3]int, threads int) error {
+	j.windowValues = resized(j.windowValues, window.Dx()*window.Dy()*depthOf(reads))
+	j.gatherLowest(j.windowValues, window, reads)
+	seen, kept := j.regionsOf(window), j.regionsOf(inner)
+	j.windowGrades = resized(j.windowGrades, seen.Dx()*seen.Dy())
+	if err := j.grader.Grade(j.windowGrades, j.windowValues, window.Size(), threads); err != nil {
+		return err
+	}
+	for y := kept.Min.Y; y < kept.Max.Y; y++ {
+		copy(j.grades[y*j.regions.X:][kept.Min.X:kept.Max.X], j.windowGrades[(y-seen.Min.Y)*seen.Dx()+kept.Min.X-seen.Min.X:])
+	}
+	return checkGrades(j.windowGrades)
+}
+
+func checkGrades(grades []uint8) error {
+	if worst := slices.Max(grades); worst >= Grades {
+		return fmt.Errorf("grade %d is not from 0 to %d", worst, Grades-1)
+	}
+	return nil
+}
+
+// gatherLowest writes the unquantised measurements of a window of blocks.
+func (j *job) gatherLowest(dst []float32, window image.Rectangle, reads [3]int) {
+	j.window, j.dense = window, bitstream.Dense{Values: dst, Stride: window.Dx() * depthOf(reads), Reads: reads}
+	parallel.For(j.threads, j.chunkCount(), j.gather)
+}
+
+func (j *job) projectLowest(m *sampling.Measurements, blocks image.Rectangle) {
+	j.projector.ProjectEach(m, nil, j.img, blocks, func(_, _ int) [3]int { return j.dense.Reads })
+}
+
+func (j *job) keepLowestChunk(_, chunk int) { j.projectLowest(&j.lowest[chunk], j.chunk(chunk)) }
+
+func (j *job) gatherChunk(worker, chunk int) {
+	part := j.chunk(chunk).Intersect(j.window)
+	if part.Empty() {
+		return
+	}
+	m, measured := &j.workers[worker].measurements, part
+	if len(j.lowest) > 0 {
+		m, measured = &j.lowest[chunk], j.chunk(chunk)
+	} else {
+		j.projectLowest(m, part)
+	}
+	for y := part.Min.Y; y < part.Max.Y; y++ {
+		for x := part.Min.X; x < part.Max.X; x++ {
+			dst := j.dense.Block(x-j.window.Min.X, y-j.window.Min.Y)
+			for channel, reads := range j.dense.Reads {
+				n := copy(dst[:reads], m.Block((y-measured.Min.Y)*measured.Dx()+x-measured.Min.X, channel))
+				clear(dst[n:reads])
+				dst = dst[reads:]
+			}
+		}
+	}
+}
