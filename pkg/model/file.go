@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/sparsight/sparsight/pkg/nn"
-	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/safetensors"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/weightfile"
@@ -66,14 +65,11 @@ func FromFile(file *safetensors.File) (*Model, error) {
 		Architecture: d.Architecture, Classes: d.Classes, Training: d.Training,
 		Weights: nn.StoredWeights(tensors), id: fmt.Sprintf("%.16s", weightfile.Checksum(file)),
 	}
-	if m.Profile, err = profile.FromFile(file); err != nil {
+	kit, err := sampler.KitIn(file)
+	if err != nil {
 		return nil, err
 	}
-	if sampler.In(file) {
-		if m.Sampler, err = sampler.FromFile(file); err != nil {
-			return nil, err
-		}
-	}
+	m.Profile, m.Sampler = kit.Profile, kit.Learned
 	if err := m.complete(); err != nil {
 		return nil, err
 	}
@@ -82,11 +78,8 @@ func FromFile(file *safetensors.File) (*Model, error) {
 
 // Store adds the model, its profile and its sampler to a file.
 func (m *Model) Store(file *safetensors.File, precision weightfile.Precision) error {
-	m.Profile.Store(file)
-	if m.Sampler != nil {
-		if err := m.Sampler.Store(file, precision); err != nil {
-			return err
-		}
+	if err := m.Kit().Store(file, precision); err != nil {
+		return err
 	}
 	return section.Store(file, description{m.Architecture, m.Classes, m.Training}, m.Weights.Params(), precision)
 }

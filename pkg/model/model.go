@@ -73,6 +73,9 @@ func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Mod
 	return tuned, nil
 }
 
+// Kit returns what an encoder needs of the model.
+func (m *Model) Kit() sampler.Kit { return sampler.Kit{Profile: m.Profile, Learned: m.Sampler} }
+
 // ID names the file that the model was read from by its content. It is empty for a model that was never in one.
 func (m *Model) ID() string { return m.id }
 

@@ -30,6 +30,11 @@ type crop struct {
 	image   raster.Image
 	targets []target
 	rng     *rand.Rand
+
+	// How it was coded, if by the learned sampler, and room to try other ways.
+	grades       []uint8
+	step         float64
+	exact, trial []float32
 }
 
 // cutBatch makes this step's crops. A crop depends only on the seed, the step and its place in the batch.

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"image"
 	"math"
 
 	"github.com/sparsight/sparsight/pkg/frame"
@@ -8,10 +9,13 @@ import (
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// Each crop is quantised with a step from this range, which spans about 0.5 to 0.1 bits per pixel.
-const finestStep, coarsestStep = 24, 130
-
-var exact = frame.Options{Sampler: "uniform", Rate: 1, Step: 1, Threads: 1}
+// Each crop is quantised with a step drawn from a wide range, so that one model serves every rate.
+const (
+	finestStep, coarsestStep             = 24, 130 // about 0.5 to 0.1 bits per pixel
+	finestGradedStep, coarsestGradedStep = 14, 110 // about 0.15 to 0.015
+	// ungradedShare of crops take the entropy sampler even when there is a learned one, so that one model serves both.
+	ungradedShare = 0.2
+)
 
 // grade runs the sampler's network on the crops.
 func (t *Trainer) grade(crops []crop) error {
@@ -21,11 +25,16 @@ func (t *Trainer) grade(crops []crop) error {
 	}
 	input := t.sampler.input()
 	if err := t.each(crops, func(i int, c *crop) error {
-		return t.encoder.Measure(ofCrop(input, i), &c.image, exact, sampler.Reads())
+		return t.encoder.Lowest(ofCrop(input, i), &c.image, sampler.Reads())
 	}); err != nil {
 		return err
 	}
 	return t.sampler.Run(forward)
+}
+
+// joint reports whether the detector sees what the learned sampler chooses.
+func (t *Trainer) joint() bool {
+	return t.sampler != nil && !t.job.Uncoded && t.job.Codec == nil && (t.job.Sampler == "" || t.job.Sampler == "learned")
 }
 
 // measure gives the detector what it would decode of each crop.
@@ -36,13 +45,28 @@ func (t *Trainer) measure(crops []crop) error {
 	}
 	input, reads := t.detector.input(), t.model.Architecture.Reads
 	return t.each(crops, func(i int, c *crop) error {
-		if t.job.Uncoded {
-			err := t.encoder.Measure(ofCrop(input, i), &c.image, exact, reads)
-			t.soften(ofCrop(input, i), c)
+		dst, options := ofCrop(input, i), frame.Options{Sampler: t.job.Sampler, Rate: t.job.Rate, Threads: 1}
+		c.grades = c.grades[:0]
+		switch {
+		case t.job.Codec != nil:
+			if err := t.job.Codec(&c.image, c.rng); err != nil {
+				return err
+			}
+			return t.encoder.Lowest(dst, &c.image, reads)
+		case t.job.Uncoded:
+			err := t.encoder.Lowest(dst, &c.image, reads)
+			t.soften(dst, c)
 			return err
+		case t.joint() && c.rng.Float64() >= ungradedShare:
+			regions := side / sampler.RegionSize
+			c.grades, c.step = append(c.grades, make([]uint8, regions*regions)...), logUniform(c.rng, finestGradedStep, coarsestGradedStep)
+			sampler.Round(c.grades, t.sampler.results()[0], i, image.Pt(regions, regions))
+			return t.encoder.Trial(dst, make([]float32, len(c.grades)), &c.image, c.grades, c.step, reads)
+		case t.joint():
+			options.Sampler = ""
 		}
-		options := frame.Options{Sampler: t.job.Sampler, Rate: t.job.Rate, Step: logUniform(c.rng, finestStep, coarsestStep), Threads: 1}
-		return t.encoder.Measure(ofCrop(input, i), &c.image, options, reads)
+		options.Step = logUniform(c.rng, finestStep, coarsestStep)
+		return t.encoder.Measure(dst, &c.image, options, reads)
 	})
 }
 

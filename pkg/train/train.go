@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
@@ -63,8 +64,10 @@ type Job struct {
 	Data *dataset.Set
 	// Backgrounds are the paths of images that hold no object.
 	Backgrounds []string
-	Backend     engine.Backend
-	Threads     int
+	// Codec, if set, takes the place of our own: it changes each crop as an image codec would. It is called concurrently.
+	Codec   func(img *raster.Image, rng *rand.Rand) error
+	Backend engine.Backend
+	Threads int
 	// CacheBytes bounds the decoded images kept in memory. The others are read again for each crop.
 	CacheBytes int64
 	// Checkpoint is written every CheckpointEvery, and when the context ends. Empty means none.
@@ -164,8 +167,11 @@ func (t *Trainer) finish(ctx context.Context) (*model.Model, error) {
 		}
 	}
 	if job.FitProfile || job.LearnProjection {
-		var err error
-		if t.model.Profile, err = frame.FitProfile(t.model.Profile.Projection, t.images()); err != nil {
+		options, err := t.model.Kit().Options()
+		if err != nil {
+			return nil, err
+		}
+		if t.model.Profile, err = frame.FitProfile(t.model.Profile.Projection, t.images(), options...); err != nil {
 			return nil, err
 		}
 	}

@@ -42,7 +42,7 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	if err != nil {
 		return nil, err
 	}
-	if t.detector, err = newLearner(job, network.Graph, network.Levels, job.LearnProjection); err != nil {
+	if t.detector, err = newLearner(job, network.Graph, network.Levels, job.LearnProjection || m.Sampler != nil); err != nil {
 		return nil, err
 	}
 	if m.Sampler != nil {
@@ -113,6 +113,11 @@ func (t *Trainer) learn(crops []crop) error {
 	pace := float32(cmp.Or(t.job.Pace, 1)) * schedule(t.step, t.job.Steps)
 	if err := t.detector.learn(t.step, pace); err != nil {
 		return err
+	}
+	if t.joint() {
+		if err := t.seedCorrections(crops); err != nil {
+			return err
+		}
 	}
 	if t.sampler != nil {
 		if err := t.sampler.learn(t.step, pace); err != nil {
