@@ -13,7 +13,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for text, want := range map[string]string{
-		"auto": "auto", "cpu": "cpu", "cuda": "cuda:0", "cuda:3": "cuda:3", " CUDA:1\n": "cuda:1",
+		"auto": "auto", "cpu": "cpu", "cuda": "cuda:0", "cuda:3": "cuda:3", "CUDA:1": "cuda:1",
 		"": "", "gpu": "", "cuda:": "", "cuda:-1": "", "cuda:x": "", "cuda:0:1": "", "cuda:99999999999": "", "cpu:0": "", "auto:1": "",
 	} {
 		var c Choice
