@@ -4,182 +4,168 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"image/jpeg"
-	"image/png"
+	"image"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sparsight/sparsight/pkg/raster/band"
+	"github.com/sparsight/sparsight/pkg/raster/exif"
+	"github.com/sparsight/sparsight/pkg/raster/picture"
+	"github.com/sparsight/sparsight/pkg/raster/tiff"
 )
 
-// MaxFileBytes is the largest file that Open reads.
-const MaxFileBytes = 1 << 30
+// Formats names the kinds of file that are read, for messages.
+const Formats = "JPEG, PNG, TIFF, WebP or BMP"
 
-const (
-	jpegMagic = "\xff\xd8\xff"
-	pngMagic  = "\x89PNG\r\n\x1a\n"
-	sniffSize = 12
-)
-
-// IsImagePath reports whether path has a JPEG or PNG extension, in any case.
+// IsImagePath reports whether path has the extension of one of the Formats, in any case.
 func IsImagePath(path string) bool {
 	switch strings.ToLower(filepath.Ext(path)) {
-	case ".jpg", ".jpeg", ".jpe", ".jfif", ".png":
+	case ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".btf", ".gtiff", ".webp", ".bmp":
 		return true
 	}
 	return false
 }
 
-// Open decodes the file at path as Decode does. Its errors name the file.
+// Open returns the whole picture in a file, read on one thread. Its errors name the file.
 func Open(path string) (*Image, error) {
-	file, err := os.Open(path)
+	s, err := openScene(path, Options{Threads: 1}, MaxPixels)
 	if err != nil {
 		return nil, err
+	}
+	defer s.Close()
+	return ReadAll(s)
+}
+
+// Decode is Open for a file's content.
+func Decode(data []byte) (*Image, error) {
+	s, err := newScene(bytes.NewReader(data), int64(len(data)), Options{Threads: 1}, MaxPixels)
+	if err != nil {
+		return nil, err
+	}
+	return ReadAll(s)
+}
+
+// OpenSource is NewSource for a file, which stays open until Close. Its errors, and those of Read, name the file.
+func OpenSource(path string, o Options) (Source, error) {
+	s, err := openScene(path, o, MaxScenePixels)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// NewSource reads a file of any of the Formats, told by its content. TIFF stays in r, which must allow concurrent
+// reads, until a window is asked for; the others are decoded now. A JPEG is turned upright by its EXIF orientation.
+// Unless o gives the stretch, samples of over 8 bits are all read once now, to choose it.
+// Damage that leaves the coding valid passes unnoticed where there is no checksum, as in JPEG and LZW.
+func NewSource(r io.ReaderAt, size int64, o Options) (Source, error) {
+	s, err := newScene(r, size, o, MaxScenePixels)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// ReadSize returns the upright size of the image in a file, from its header alone.
+func ReadSize(path string) (image.Point, error) {
+	file, length, err := openFile(path)
+	if err != nil {
+		return image.Point{}, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
+	size, err := readSize(file, length)
+	if err == nil {
+		err = band.CheckSize(size.X, size.Y, MaxScenePixels)
 	}
-	// The first bytes come alone, so that a large file of another kind is never loaded.
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(io.LimitReader(file, sniffSize)); err != nil {
-		return nil, err
-	}
-	decode, err := decoderFor(data.Bytes())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	if info.Size() > MaxFileBytes {
-		return nil, fmt.Errorf("%s: %w: the file is over %d MiB", path, ErrTooLarge, MaxFileBytes>>20)
-	}
-	data.Grow(int(info.Size()) + bytes.MinRead)
-	if _, err := data.ReadFrom(io.LimitReader(file, MaxFileBytes)); err != nil {
-		return nil, err
-	}
-	img, err := decode(data.Bytes())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return img, nil
+	return size, named(path, err)
 }
 
-// Decode reads a JPEG or PNG file. A JPEG is turned upright by its EXIF orientation. Transparent pixels are laid over
-// black, as missing data is in aerial imagery, and 16-bit samples keep their high byte.
-// JPEG has no checksum, so damage that leaves its coding valid, as a flipped bit often does, passes unnoticed.
-func Decode(data []byte) (*Image, error) {
-	decode, err := decoderFor(data)
+func readSize(r io.ReaderAt, length int64) (image.Point, error) {
+	first, err := readStart(r, min(length, picture.SniffSize))
 	if err != nil {
-		return nil, err
+		return image.Point{}, err
 	}
-	return decode(data)
-}
-
-func decoderFor(data []byte) (func([]byte) (*Image, error), error) {
-	head := string(data[:min(len(data), sniffSize)])
-	switch {
-	case head == "":
-		return nil, fmt.Errorf("%w: the file is empty", ErrMalformed)
-	case strings.HasPrefix(head, jpegMagic):
-		return decodeJPEG, nil
-	case strings.HasPrefix(head, pngMagic):
-		return decodePNG, nil
-	case strings.HasPrefix(jpegMagic, head), strings.HasPrefix(pngMagic, head):
-		return nil, truncated()
-	}
-	return nil, fmt.Errorf("%w: this is %s; only JPEG and PNG are read", ErrUnsupported, formatName(head))
-}
-
-func formatName(head string) string {
-	for _, format := range []struct {
-		offset      int
-		magic, name string
-	}{
-		{0, "II*\x00", "TIFF"}, {0, "MM\x00*", "TIFF"}, {0, "II+\x00", "BigTIFF"}, {0, "MM\x00+", "BigTIFF"},
-		{8, "WEBP", "WebP"}, {0, "GIF8", "GIF"}, {0, "BM", "BMP"}, {4, "jP  ", "JPEG 2000"},
-		{4, "ftypavif", "AVIF"}, {4, "ftyphei", "HEIC"},
-	} {
-		if strings.HasPrefix(head[min(format.offset, len(head)):], format.magic) {
-			return format.name
+	if tiff.Recognise(first) {
+		root, err := tiff.First(r, length)
+		if err != nil {
+			return image.Point{}, err
 		}
+		return root.Size(), root.Err()
 	}
-	return "no known image format"
+	format, err := picture.Recognise(first)
+	if err != nil {
+		return image.Point{}, err
+	}
+	size, tags, err := format.Header(io.NewSectionReader(r, 0, min(length, MaxFileBytes)))
+	if exif.Parse(tags.EXIF, nil).SwapsSides() {
+		size.X, size.Y = size.Y, size.X
+	}
+	return size, err
 }
 
-func decodeJPEG(data []byte) (*Image, error) {
-	config, err := jpeg.DecodeConfig(bytes.NewReader(data))
-	if err != nil {
-		return nil, classify(err)
-	}
-	// Even a flat progressive file spends a bit on each 8×8 block (T.81 G.1.2.1).
-	if err := checkClaim(config.Width, config.Height, 64*8, len(data)); err != nil {
-		return nil, err
-	}
-	orientation, err := inspectJPEG(data)
-	if err != nil {
-		return nil, err
-	}
-	decoded, err := jpeg.Decode(bytes.NewReader(data))
-	if err != nil {
-		return nil, classify(err)
-	}
-	return upright(FromImage(decoded), orientation), nil
+type readerAtCloser interface {
+	io.ReaderAt
+	io.Closer
 }
 
-func decodePNG(data []byte) (*Image, error) {
-	config, err := png.DecodeConfig(bytes.NewReader(data))
+// piped is the content of a pipe, which cannot be read at an offset.
+type piped struct{ *bytes.Reader }
+
+func (piped) Close() error { return nil }
+
+func openFile(path string) (readerAtCloser, int64, error) {
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, classify(err)
+		return nil, 0, err
 	}
-	bits, err := pngPixelBits(data)
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() {
+		return file, info.Size(), nil
+	}
+	defer file.Close()
+	if err != nil {
+		return nil, 0, err
+	}
+	data, err := io.ReadAll(io.LimitReader(file, MaxFileBytes+1))
+	if len(data) > MaxFileBytes {
+		err = named(path, errFileTooLarge())
+	}
+	return piped{bytes.NewReader(data)}, int64(len(data)), err
+}
+
+func errFileTooLarge() error {
+	return fmt.Errorf("%w: the file is over %d MiB", ErrTooLarge, MaxFileBytes>>20)
+}
+
+func openScene(path string, o Options, maxPixels int) (*scene, error) {
+	file, size, err := openFile(path)
 	if err != nil {
 		return nil, err
 	}
-	// Deflate's best is a 258-byte match in two bits (RFC 1951 3.2.5).
-	const bestRatio = 1032
-	if err := checkClaim(config.Width, config.Height, bestRatio*8/bits, len(data)); err != nil {
-		return nil, err
-	}
-	decoded, err := png.Decode(bytes.NewReader(data))
+	s, err := newScene(file, size, o, maxPixels)
 	if err != nil {
-		return nil, classify(err)
+		_ = file.Close()
+		return nil, named(path, err)
 	}
-	return FromImage(decoded), nil
+	s.path, s.file = path, file
+	return s, nil
 }
 
-// pngPixelBits reads a pixel's stored size from a header that png.DecodeConfig has accepted (PNG 11.2.1).
-func pngPixelBits(data []byte) (int, error) {
-	if string(data[12:16]) != "IHDR" {
-		return 0, fmt.Errorf("%w: the PNG file does not start with its header", ErrMalformed)
-	}
-	samplesByColourType := [...]int{0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
-	return int(data[24]) * samplesByColourType[data[25]], nil
-}
-
-// checkClaim refuses a size that is over the limits or that the file is too short to hold, since the standard
-// decoders allocate whatever the header asks for.
-func checkClaim(width, height, maxPixelsPerByte, fileBytes int) error {
-	if err := checkSize(width, height); err != nil {
+func named(path string, err error) error {
+	if err == nil || path == "" || errors.As(err, new(*fs.PathError)) {
 		return err
 	}
-	if width*height/maxPixelsPerByte > fileBytes {
-		return fmt.Errorf("%w: the header claims %d×%d pixels, which %d bytes cannot hold; the file is truncated or corrupt",
-			ErrMalformed, width, height, fileBytes)
-	}
-	return nil
+	return fmt.Errorf("%s: %w", path, err)
 }
 
-func truncated() error {
-	return fmt.Errorf("%w: the file is truncated", ErrMalformed)
-}
-
-// classify gives a standard decoder's error its sentinel.
-func classify(err error) error {
-	switch {
-	case errors.As(err, new(jpeg.UnsupportedError)), errors.As(err, new(png.UnsupportedError)):
-		return fmt.Errorf("%w: %w", ErrUnsupported, err)
-	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
-		return truncated()
+func readStart(r io.ReaderAt, length int64) ([]byte, error) {
+	data := make([]byte, max(length, 0))
+	_, err := io.ReadFull(io.NewSectionReader(r, 0, length), data)
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = band.ErrTruncated
 	}
-	return fmt.Errorf("%w: %w", ErrMalformed, err)
+	return data, err
 }

@@ -11,6 +11,7 @@ import (
 	"image/draw"
 	"image/jpeg"
 	"image/png"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ import (
 	"strings"
 	"testing"
 )
+
+const markerSOF0, markerSOS, markerAPP1, maxScans = 0xc0, 0xda, 0xe1, 100
 
 func check(t testing.TB, err error) {
 	t.Helper()
@@ -80,11 +83,20 @@ func TestDecodeAgreesWithAt(t *testing.T) {
 		var want []byte
 		for y := range 13 {
 			for x := range 19 {
-				r, g, b, _ := reference.At(x, y).RGBA()
-				want = append(want, byte(r>>8), byte(g>>8), byte(b>>8))
+				c := reference.At(x, y)
+				if deep, ok := c.(color.NRGBA64); ok { // The model would lose a faint pixel's colour.
+					c = color.NRGBA{byte(deep.R >> 8), byte(deep.G >> 8), byte(deep.B >> 8), byte(min(deep.A, 1))}
+				}
+				pixel := color.NRGBAModel.Convert(c).(color.NRGBA)
+				if pixel.A == 0 {
+					pixel = color.NRGBA{MissingGrey, MissingGrey, MissingGrey, 0}
+				}
+				want = append(want, pixel.R, pixel.G, pixel.B)
 			}
 		}
-		if got.Width != 19 || !bytes.Equal(got.Pix, want) {
+		// JPEG's colours and deep samples are rounded.
+		slack := map[bool]int{true: 1}[name == "jpeg" || strings.HasPrefix(name, "16-bit")]
+		if got.Width != 19 || !slices.EqualFunc(got.Pix, want, func(a, b byte) bool { return int(max(a, b)-min(a, b)) <= slack }) {
 			t.Errorf("%s: the pixels differ", name)
 		}
 	}
@@ -95,8 +107,8 @@ func TestFilesFromAnotherEncoder(t *testing.T) {
 	for _, name := range []string{"cmyk.jpg", "progressive.jpg", "turned.jpg"} {
 		img, err := Open(filepath.Join("testdata", name))
 		check(t, err)
-		if img.Width != 48 || img.Height != 32 {
-			t.Fatalf("%s is %d×%d", name, img.Width, img.Height)
+		if size, err := ReadSize(filepath.Join("testdata", name)); size != image.Pt(48, 32) || img.Size() != size {
+			t.Fatalf("%s is %v, and by its header %v, %v", name, img.Size(), size, err)
 		}
 		for at, want := range map[image.Point][3]int{{8, 8}: {200, 30, 40}, {40, 8}: {20, 180, 60}, {8, 24}: {30, 50, 220}, {40, 24}: {240, 230, 90}} {
 			for c, got := range img.Row(at.Y)[3*at.X:][:3] {
@@ -205,11 +217,11 @@ func TestOpenNamesTheFileAndTheCause(t *testing.T) {
 	flipped := smallFiles(t)["png"]
 	flipped[len(flipped)/2] ^= 1
 	for content, want := range map[string]string{
-		"":                         "empty",
-		"II*\x00 and so on":        "unsupported image: this is TIFF; only JPEG and PNG are read",
-		"RIFF\x00\x00\x00\x00WEBP": "WebP",
-		"<html>":                   "no known image format",
-		string(flipped):            "malformed image",
+		"":                  "empty",
+		"II*\x00 and so on": "malformed image: the file is truncated",
+		"GIF89a":            "unsupported image: this is GIF; JPEG, PNG, TIFF, WebP and BMP are read",
+		"<html>":            "no known image format",
+		string(flipped):     "malformed image",
 	} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		if _, err := Open(path); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
@@ -219,7 +231,7 @@ func TestOpenNamesTheFileAndTheCause(t *testing.T) {
 }
 
 func TestIsImagePath(t *testing.T) {
-	for path, want := range map[string]bool{"a/DJI_1.JPG": true, "b.Jpeg": true, "c.png": true, "d.sps": false, "e.png/f": false, "png": false} {
+	for path, want := range map[string]bool{"a/DJI_1.JPG": true, "b.Jpeg": true, "c.png": true, "g.TIF": true, "h.webp": true, "d.sps": false, "e.png/f": false, "png": false} {
 		if IsImagePath(path) != want {
 			t.Errorf("%s: want %v", path, want)
 		}
@@ -229,6 +241,7 @@ func TestIsImagePath(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	files := smallFiles(f)
 	f.Add(files["palette"])
+	f.Add(files["16-bit alpha"])
 	f.Add(withOrientation(files["jpeg"], binary.BigEndian, "MM\x00*", 6))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		img, err := Decode(data)
@@ -241,13 +254,21 @@ func FuzzDecode(f *testing.F) {
 	})
 }
 
-// FuzzInspectJPEG reaches the segments that the standard decoder would refuse first.
-func FuzzInspectJPEG(f *testing.F) {
-	f.Add(withOrientation([]byte{0xff, 0xd8, 0xff, markerEOI}, binary.LittleEndian, "II*\x00", 8)[2:])
-	f.Fuzz(func(t *testing.T, data []byte) {
-		orientation, err := inspectJPEG(append([]byte{0xff, 0xd8}, data...))
-		if err == nil && !bytes.Contains(data, []byte{0xff, markerEOI}) || orientation != 0 && !bytes.Contains(data, []byte("Exif")) {
-			t.Errorf("got %d, %v", orientation, err)
+// Pillow wrote drone.jpg: straight down from 100 m, facing north, with an 8.8 mm lens on a sensor 13.2 mm wide.
+func TestTurningAPhotographLeavesItsPixelsInPlace(t *testing.T) {
+	file, err := os.ReadFile("testdata/drone.jpg")
+	check(t, err)
+	// Where the stored top right corner is shown.
+	for orientation, corner := range map[byte][2]float64{1: {48, 0}, 3: {0, 32}, 6: {32, 48}, 8: {0, 0}} {
+		_, value, _ := bytes.Cut(file, []byte{1, 0x12, 0, 3, 0, 0, 0, 1})
+		value[1] = orientation
+		s := sourceOf(t, file, Options{})
+		l, err := s.Metadata().Locator(s.Size())
+		check(t, err)
+		p, _ := l.Locate(corner[0], corner[1])
+		// The lengths of a degree there.
+		if east, north := (p.Lon+70.5)*92537, (p.Lat+33.85875)*110920; math.Abs(east-75) > 0.05 || math.Abs(north-50) > 0.05 || !l.Estimated {
+			t.Errorf("orientation %d: the corner is %.2f m east and %.2f m north", orientation, east, north)
 		}
-	})
+	}
 }

@@ -3,23 +3,30 @@ package raster
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"image"
 	"image/png"
+
+	"github.com/sparsight/sparsight/pkg/raster/band"
+	"github.com/sparsight/sparsight/pkg/raster/picture"
 )
 
-// The largest image that is accepted.
+// The largest images that are accepted.
 const (
-	MaxSide   = 65535
+	MaxSide = band.MaxSide
+	// MaxPixels limits what is held in memory whole.
 	MaxPixels = 1 << 28
+	// MaxScenePixels limits a TIFF file that is read by window.
+	MaxScenePixels = 1 << 30
+	// MaxFileBytes limits a file that is held in memory whole, as all but TIFF files are.
+	MaxFileBytes = 1 << 30
 )
 
 // Every refusal of a file's or a buffer's content wraps one of these.
 var (
-	ErrMalformed   = errors.New("malformed image")
-	ErrUnsupported = errors.New("unsupported image")
-	ErrTooLarge    = errors.New("image too large")
+	ErrMalformed   = band.ErrMalformed
+	ErrUnsupported = band.ErrUnsupported
+	ErrTooLarge    = band.ErrTooLarge
 )
 
 // Image is 8-bit RGB. Pixel (x, y) starts at Pix[y*Stride+3*x].
@@ -61,13 +68,15 @@ func (m *Image) PNG() ([]byte, error) {
 	return file.Bytes(), nil
 }
 
-func checkSize(width, height int) error {
-	if width <= 0 || height <= 0 {
-		return fmt.Errorf("%w: its size is %d×%d", ErrMalformed, width, height)
-	}
-	if width > MaxSide || height > MaxSide || int64(width)*int64(height) > MaxPixels {
-		return fmt.Errorf("%w: %d×%d, and the limits are %d a side and %d megapixels",
-			ErrTooLarge, width, height, MaxSide, MaxPixels/1_000_000)
-	}
-	return nil
+// FromImage copies a standard library image. Transparent pixels become MissingGrey.
+func FromImage(src image.Image) *Image {
+	grid := picture.Samples(src)
+	var w Window
+	w.reset(image.Rect(0, 0, grid.Width, grid.Height), true)
+	painter := newPainter(grid.Layout, nil)
+	// Samples in memory cannot fail to be read.
+	_ = grid.Scan(w.Bounds, painter.bands, 1, func(_ int, s band.Span) { painter.paint(&w, s) })
+	return &w.Image
 }
+
+func checkSize(width, height int) error { return band.CheckSize(width, height, MaxPixels) }
