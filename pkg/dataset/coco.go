@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/sparsight/sparsight/pkg/box"
 )
@@ -50,6 +49,26 @@ type category struct {
 	class int
 }
 
+func (l loader) loadCOCO(path string) (*Set, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	set, err := parseCOCO(text)
+	if err == nil && l.needImages {
+		folders := []string{filepath.Clean(l.imagesDir)}
+		if l.imagesDir == "" {
+			folders = likelyFolders(path)
+		}
+		err = locate(set.Samples, folders)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	set.Origin = path
+	return set, nil
+}
+
 func parseCOCO(text []byte) (*Set, error) {
 	// Entries are decoded one by one, so that an error can say which is at fault.
 	var file struct{ Images, Categories, Annotations []json.RawMessage }
@@ -85,7 +104,7 @@ func parseCOCO(text []byte) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	set := &Set{Samples: r.samples}
+	set := &Set{Samples: r.samples, Format: COCO}
 	if err := r.numberClasses(set); err != nil {
 		return nil, err
 	}
@@ -139,7 +158,7 @@ func (r *cocoReader) addImage(image cocoImage) error {
 		return fmt.Errorf(`"width" and "height" must be positive whole numbers, not %g and %g`, image.Width, image.Height)
 	}
 	sample := Sample{
-		Path:  filepath.FromSlash(strings.ReplaceAll(image.FileName, `\`, "/")), // Tools on Windows write backslashes.
+		Path:  fromAnySystem(image.FileName),
 		Width: int(image.Width), Height: int(image.Height),
 	}
 	sample.ID = int64(len(r.samples) + 1)
@@ -164,10 +183,10 @@ func (r *cocoReader) addCategory(c cocoCategory) error {
 		return errors.New("an earlier category has the same id")
 	case name == "":
 		return errors.New(`it has no "name"`)
-	case strings.ContainsFunc(name, unicode.IsControl):
-		return fmt.Errorf("its name %.40q has a control character", name)
-	case strings.ContainsRune(name, unicode.ReplacementChar):
-		return fmt.Errorf("its name %.40q is not valid text; save the labels as UTF-8", name)
+	}
+	name, err := className(name)
+	if err != nil {
+		return err
 	}
 	r.categories[id] = &category{id: id, name: name}
 	return nil

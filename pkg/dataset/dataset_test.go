@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sparsight/sparsight/pkg/box"
@@ -22,7 +23,7 @@ const labels = `{
 ]}`
 
 func wantedSet() *Set {
-	return &Set{Classes: []string{"airplane", "bâteau"}, CategoryIDs: []int64{0, 7}, Samples: []Sample{
+	return &Set{Format: COCO, Classes: []string{"airplane", "bâteau"}, CategoryIDs: []int64{0, 7}, Samples: []Sample{
 		{ID: 900, Path: filepath.Join("sub", "a.png"), Width: 40, Height: 30, Objects: []Object{
 			{Class: 1, Box: box.Box{X0: 1, Y0: 2, X1: 4.5, Y1: 6}, Outline: []box.Point{{X: 1, Y: 2}, {X: 4.5, Y: 2}, {X: 1, Y: 6}}},
 			{Class: 0, Box: box.Box{X0: 5, Y0: 5, X1: 14, Y1: 14}, Crowd: true},
@@ -78,7 +79,7 @@ func TestSpellingsGiveOneSet(t *testing.T) {
 		"an unused parent": edited(`"categories": [`, `"categories": [{"id": 1, "name": "bâteau"},`),
 	} {
 		got, err := LoadLabels(write(t, filepath.Join(t.TempDir(), "labels.json"), text))
-		if diff := cmp.Diff(wantedSet(), got); diff != "" {
+		if diff := cmp.Diff(wantedSet(), got, cmpopts.IgnoreFields(Set{}, "Origin")); diff != "" {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
 	}

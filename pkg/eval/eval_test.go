@@ -41,6 +41,10 @@ func TestWorkedCases(t *testing.T) {
 			two, []box.Detection{found(0, 100, 0.9), found(0, 100, 0.8), found(200, 300, 0.7)}, 0,
 			(51 + 50*2./3) / 101, (51 + 50*2./3) / 101,
 		},
+		"a difficult object excuses itself, but not a box inside it": {
+			[]dataset.Object{{Box: strip(500, 900), Crowd: true, Difficult: true}, {Box: strip(0, 100)}},
+			[]box.Detection{found(500, 900, 0.9), found(600, 610, 0.8), found(0, 100, 0.7)}, 0, 0.5, 0.5,
+		},
 		"a crowd absorbs many, but not a hit": {
 			[]dataset.Object{{Box: strip(0, 900), Crowd: true}, {Box: strip(0, 100)}},
 			[]box.Detection{found(500, 510, 0.9), found(600, 610, 0.8), found(0, 77, 0.7)}, 0, 1, 0.6,

@@ -35,6 +35,7 @@ type outcome struct {
 type target struct {
 	box     box.Box
 	crowd   bool
+	single  bool // A crowd of one, a difficult object, which excuses only detections of itself.
 	claimed [thresholds]bool
 }
 
@@ -71,7 +72,7 @@ func overlap(found box.Box, t *target) float64 {
 	if shared == 0 {
 		return 0
 	}
-	if t.crowd {
+	if t.crowd && !t.single {
 		return shared / area(found)
 	}
 	return shared / (area(found) + area(t.box) - shared)

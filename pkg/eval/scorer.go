@@ -64,7 +64,7 @@ func (s *Scorer) Report() Report {
 		}
 		truth := map[int][]target{}
 		for _, object := range sample.Objects {
-			truth[object.Class] = append(truth[object.Class], target{box: object.Box, crowd: object.Crowd})
+			truth[object.Class] = append(truth[object.Class], target{box: object.Box, crowd: object.Crowd, single: object.Difficult})
 			if !object.Crowd {
 				report.Classes[object.Class].Objects++
 			}
