@@ -120,6 +120,15 @@ func TestADeclaredEncoding(t *testing.T) {
 	}
 }
 
+func TestANameHasOneSpelling(t *testing.T) {
+	set, err := LoadLabels(tree(t, map[string]string{
+		"a.xml": strings.Replace(vocShip, "ship", "petit b\u00e2teau", 1), "b.xml": strings.Replace(vocShip, "ship", " petit\u00a0ba\u0302teau", 1),
+	}))
+	if err != nil || len(set.Classes) != 1 {
+		t.Errorf("got %v, %v", set, err)
+	}
+}
+
 func TestWhatCountsNeitherWay(t *testing.T) {
 	type flags struct {
 		Class            int

@@ -59,13 +59,13 @@ func TestLayouts(t *testing.T) {
 		},
 		"a list of images": {
 			[]string{"images/1.jpg", "labels/1.txt", "images/2.jpg", "labels/2.txt"},
-			map[string]string{"data.yaml": names + "train: [train.txt]", "train.txt": "./images/2.jpg\r\n"}, ".", "", "images/2.jpg",
+			map[string]string{"data.yaml": names + "nc: '2'\ntrain: [train.txt]", "train.txt": "./images/2.jpg\r\n"}, ".", "", "images/2.jpg",
 		},
 		"a project's splits": {
 			[]string{"a/1.jpg", "b/1.jpg"}, map[string]string{"data.yaml": names + "train: a\nval: b"}, ".", "", "name the one to read",
 		},
 		"a project without labels": {[]string{"a/1.jpg"}, map[string]string{"data.yaml": names + "train: a"}, ".", "", "none of the 1 images"},
-		"a wrong count":            {nil, map[string]string{"data.yaml": names + "nc: 3"}, ".", "", `"nc" is 3`},
+		"a wrong count":            {nil, map[string]string{"data.yaml": names + "nc: 3"}, ".", "", `"nc" is "3"`},
 		"key points":               {nil, map[string]string{"data.yaml": names + "kpt_shape: [4, 2]"}, ".", "", "key points"},
 		"no names":                 {[]string{"1.txt", "1.jpg"}, nil, ".", "", "put a classes.txt"},
 		"a gap in the names":       {[]string{"1.txt", "1.jpg"}, map[string]string{"classes.txt": "a\n\nb"}, ".", "", "line 2 is blank"},

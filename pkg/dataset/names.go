@@ -28,6 +28,9 @@ func readClassList(path string) ([]string, error) {
 		return nil, err
 	}
 	names := lines([]byte(strings.TrimRight(string(text), " \t\r\n\x1a")))
+	if len(names) == 1 && names[0] == "" {
+		return nil, fmt.Errorf("%s: the list of classes is empty", path)
+	}
 	if i := slices.IndexFunc(names, func(name string) bool { return strings.TrimSpace(name) == "" }); i >= 0 {
 		return nil, fmt.Errorf("%s: line %d is blank, and may or may not count as a class; remove it or give it a name", path, i+1)
 	}

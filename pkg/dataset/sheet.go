@@ -134,7 +134,7 @@ func className(name string) (string, error) {
 	case strings.ContainsRune(name, unicode.ReplacementChar):
 		return "", fmt.Errorf("the name %.40q is not valid text; save the labels as UTF-8", name)
 	}
-	return norm.NFC.String(name), nil
+	return norm.NFC.String(strings.Join(strings.Fields(name), " ")), nil
 }
 
 // isDifficult reads a "difficult" flag. DOTA's tools write 2 for an object that they cut through.

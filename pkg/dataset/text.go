@@ -14,7 +14,7 @@ import (
 func parseText(text []byte) (*sheet, error) {
 	s := &sheet{}
 	plain := strings.NewReplacer("\ufeff", "", "\t", " ") // Joining files leaves byte order marks inside.
-	var heading error // A line that is a heading if objects follow it.
+	var heading error                                     // A line that is a heading if objects follow it.
 	for i, line := range lines(text) {
 		line, _, _ = strings.Cut(" "+plain.Replace(line), " #")
 		fields := splitFields(line)

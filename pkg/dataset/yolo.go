@@ -59,7 +59,7 @@ func parseProject(text []byte) (*project, error) {
 	}
 	var file struct {
 		Path                           string
-		Count                          *float64  `yaml:"nc"`
+		Count                          string    `yaml:"nc"`
 		Keypoints                      yaml.Node `yaml:"kpt_shape"`
 		Names, Train, Val, Valid, Test yaml.Node
 	}
@@ -73,8 +73,8 @@ func parseProject(text []byte) (*project, error) {
 	if err != nil {
 		return nil, err
 	}
-	if file.Count != nil && *file.Count != float64(len(names)) {
-		return nil, fmt.Errorf(`"nc" is %g, but there are %d names`, *file.Count, len(names))
+	if count, _ := number(file.Count); file.Count != "" && count != float64(len(names)) {
+		return nil, fmt.Errorf(`"nc" is %.40q, but there are %d names`, file.Count, len(names))
 	}
 	p := &project{root: fromAnySystem(file.Path), splits: map[string][]string{}}
 	for split, node := range map[string]*yaml.Node{"train": &file.Train, "val": &file.Val, "valid": &file.Valid, "test": &file.Test} {
@@ -170,6 +170,8 @@ func (l loader) loadProject(path string, depth int) (*Set, error) {
 		return nil, errNoSplit(path, split, present)
 	case l.split == "" && slices.ContainsFunc(present, func(other string) bool { return !slices.Equal(p.splits[other], p.splits[split]) }):
 		return nil, fmt.Errorf("%s: the labels have the splits %q; name the one to read", path, present)
+	case l.imagesDir != "":
+		return nil, fmt.Errorf("%s says where its images are; to use those in %s, name the labels' folder instead", path, l.imagesDir)
 	}
 	return p.load(split)
 }

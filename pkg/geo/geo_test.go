@@ -138,13 +138,13 @@ func TestAUTMBoxOnTheAntimeridianIsCut(t *testing.T) {
 func TestAreas(t *testing.T) {
 	diamond := Footprint{{{0, 5}, {5, 0}, {10, 5}, {5, 10}}}
 	for text, want := range map[string][3]bool{
-		"4,4,6,6":              {true, true, false},
-		" [ -1, -1, 11, 11 ] ": {true, true, false},
-		"0,0,2,2":              {false, false, false},
-		"0,0,3,3":              {true, false, false},
-		"170,-10,-170,10":      {false, false, true},
-		"6,-10,4,10":           {true, false, true},
-		"-180,0,-179,1":        {false, false, true},
+		"4,4,6,6":            {true, true, false},
+		"[ -1, -1, 11, 11 ]": {true, true, false},
+		"0,0,2,2":            {false, false, false},
+		"0,0,3,3":            {true, false, false},
+		"170,-10,-170,10":    {false, false, true},
+		"6,-10,4,10":         {true, false, true},
+		"-180,0,-179,1":      {false, false, true},
 	} {
 		a, err := ParseArea(text)
 		check(t, err)

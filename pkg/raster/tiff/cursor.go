@@ -33,8 +33,9 @@ func (c *cursor) start(index, row int) (err error) {
 	offset, length := int64(c.offsets[index]), int64(c.lengths[index])
 	switch {
 	case length == 0: // As in GDAL, an absent block is nodata, or else zero.
-		if c.fill = c.Type.Bytes(0); c.NoData != nil {
-			c.fill = c.Type.Bytes(*c.NoData)
+		c.fill = c.Type.Bytes(0)
+		if v := c.NoData; v != nil && (c.Type.IsFloat() || c.Type.Value(c.Type.Bytes(*v)) == *v) {
+			c.fill = c.Type.Bytes(*v)
 		}
 		return nil
 	case c.holdsPictures():

@@ -10,7 +10,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster/band"
 )
 
-// Scan implements band.Scanner. Windows that go down the image decompress each block once, however tall it is.
+// Scan implements band.Scanner. Windows that go down the image decompress each strip once, however tall it is.
 func (m *Image) Scan(window image.Rectangle, bands []int, threads int, visit band.Visit) error {
 	var planes []int
 	for _, b := range bands {
@@ -23,13 +23,18 @@ func (m *Image) Scan(window image.Rectangle, bands []int, threads int, visit ban
 	across, down := (window.Max.X-1)/m.block.X-first.X+1, (window.Max.Y-1)/m.block.Y-first.Y+1
 	var failure atomic.Pointer[error]
 	// However many cores there are, the cursors in use stay within a budget.
-	threads = max(1, min(threads, cursorBudget/(len(planes)*m.cursorBytes())))
+	affordable := max(1, cursorBudget/(len(planes)*m.cursorBytes()))
+	threads = min(threads, affordable)
+	waiting := 0 // Tiles that are both tall and too many to keep open are read again from their tops.
+	if across <= affordable {
+		waiting = affordable * len(planes)
+	}
 	parallel.For(threads, across*down, func(worker, i int) {
 		if failure.Load() != nil {
 			return
 		}
 		index := (first.Y+i/across)*m.blocks.X + first.X + i%across
-		if err := m.scanBlock(index, window, bands, planes, func(s band.Span) { visit(worker, s) }); err != nil {
+		if err := m.scanBlock(index, window, bands, planes, waiting, func(s band.Span) { visit(worker, s) }); err != nil {
 			failure.CompareAndSwap(nil, &err)
 		}
 	})
@@ -40,7 +45,8 @@ func (m *Image) Scan(window image.Rectangle, bands []int, threads int, visit ban
 }
 
 // scanBlock reads the blocks of several planes in step. The index is that of the first plane's block.
-func (m *Image) scanBlock(index int, window image.Rectangle, bands, planes []int, visit func(band.Span)) error {
+// Up to waiting cursors keep their place for the next window.
+func (m *Image) scanBlock(index int, window image.Rectangle, bands, planes []int, waiting int, visit func(band.Span)) error {
 	whole := m.bounds(index)
 	part := whole.Intersect(window)
 	cursors := make([]*cursor, len(planes))
@@ -64,7 +70,7 @@ func (m *Image) scanBlock(index int, window image.Rectangle, bands, planes []int
 	}
 	for _, c := range cursors {
 		if part.Max.Y < whole.Max.Y {
-			m.cursors.park(c, max(len(planes), cursorBudget/m.cursorBytes()))
+			m.cursors.park(c, waiting)
 			continue
 		}
 		if err := c.finish(); err != nil {
