@@ -85,7 +85,8 @@ type SlotInfo struct {
 }
 
 // Step is an op with the work fused after it: Out = ReLU(Op(In) + Bias + Addend·AddendScale).
-// Only nn.Conv takes a Bias, and only nn.Affine an AddendScale. Those two and nn.ConvInputGrad take an Addend and a ReLU.
+// nn.Conv, nn.ConvInputGrad, nn.Affine and nn.GlobalMeanGrad take an Addend and a ReLU, and nn.Depthwise a ReLU.
+// Only nn.Conv and nn.Depthwise take a Bias, and only nn.Affine an AddendScale.
 type Step struct {
 	Op          nn.Op
 	In          []Slot

@@ -60,19 +60,26 @@ func (c *compiler) take(slot Slot, fits func(Step) bool) (Step, bool) {
 
 func hasEpilogue(s Step) bool {
 	switch s.Op.(type) {
-	case nn.Conv, nn.ConvInputGrad, nn.Affine:
+	case nn.Conv, nn.ConvInputGrad, nn.Affine, nn.Depthwise, nn.GlobalMeanGrad:
 		return true
 	}
 	return false
 }
 
-func takesAddend(s Step) bool { return hasEpilogue(s) && s.Addend == NoSlot && !s.ReLU }
+func isDepthwise(s Step) bool {
+	_, depthwise := s.Op.(nn.Depthwise)
+	return depthwise
+}
+
+func isLinear(s Step) bool { return s.Addend == NoSlot && !s.ReLU }
+
+func takesAddend(s Step) bool { return hasEpilogue(s) && !isDepthwise(s) && isLinear(s) }
 
 func isScaling(s Step) bool { return s.Op == nn.Affine{NoShift: true} && takesAddend(s) }
 
 func (c *compiler) isBareConstantConv(s Step) bool {
 	_, conv := s.Op.(nn.Conv)
-	return conv && takesAddend(s) && s.Bias == NoSlot && c.Slots[s.In[1]].Source == Constant
+	return (conv || isDepthwise(s)) && isLinear(s) && s.Bias == NoSlot && c.Slots[s.In[1]].Source == Constant
 }
 
 // foldAffine moves a constant scale into the convolution's filter, and the shift into its bias.

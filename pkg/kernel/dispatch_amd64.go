@@ -82,6 +82,30 @@ func (s Set) channelSums(sums, x, y []float32) {
 	}
 }
 
+func (s Set) depthwise(t *Taps) {
+	if s == Portable {
+		depthwisePortable(t)
+		return
+	}
+	run := depthwiseF32AVX2
+	if s == AVX512 {
+		run = depthwiseF32AVX512
+	}
+	run(&t.Out[0], &t.X[0], &t.W[0], &t.Bias[0], t.Pixels, t.Rows, t.Cols, 4*len(t.Bias),
+		4*t.OutStep, 4*t.XStep, 4*t.XRow, 4*t.XCol, 4*t.WRow, 4*t.WCol, floorOf(t.ReLU))
+}
+
+func (s Set) hardSwish(out, x, grad []float32) {
+	switch s {
+	case AVX512:
+		hardSwishF32AVX512(&out[0], &x[0], address(grad, 0), len(out), -3, 3, 1./6)
+	case AVX2:
+		hardSwishF32AVX2(&out[0], &x[0], address(grad, 0), len(out), -3, 3, 1./6)
+	default:
+		hardSwishPortable(out, x, grad)
+	}
+}
+
 var transformKernels = [...][len(transformMatrices)]func(dst, src *float32, dstRow, dstCol, srcRow, srcCol, width int){
 	AVX2: {
 		winogradInputF32AVX2, winogradFilterF32AVX2, winogradOutputF32AVX2,

@@ -29,6 +29,12 @@ func gateF32AVX2(out *float32, values *float32, gate *float32, n int)
 func channelSumsF32AVX2(sums *float32, x *float32, y *float32, values int, channels int)
 
 //go:noescape
+func depthwiseF32AVX2(out *float32, x *float32, w *float32, bias *float32, pixels int, rows int, cols int, width int, outStep int, xStep int, xRow int, xCol int, wRow int, wCol int, floor float32)
+
+//go:noescape
+func hardSwishF32AVX2(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
+
+//go:noescape
 func winogradInputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
 
 //go:noescape
@@ -51,6 +57,12 @@ func gateF32AVX512(out *float32, values *float32, gate *float32, n int)
 
 //go:noescape
 func channelSumsF32AVX512(sums *float32, x *float32, y *float32, values int, channels int)
+
+//go:noescape
+func depthwiseF32AVX512(out *float32, x *float32, w *float32, bias *float32, pixels int, rows int, cols int, width int, outStep int, xStep int, xRow int, xCol int, wRow int, wCol int, floor float32)
+
+//go:noescape
+func hardSwishF32AVX512(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
 
 //go:noescape
 func winogradInputF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)

@@ -1541,6 +1541,388 @@ sumVector:
 	VZEROUPPER
 	RET
 
+// func depthwiseF32AVX2(out *float32, x *float32, w *float32, bias *float32, pixels int, rows int, cols int, width int, outStep int, xStep int, xRow int, xCol int, wRow int, wCol int, floor float32)
+// Requires: AVX, FMA3
+TEXT ·depthwiseF32AVX2(SB), $0-116
+	VBROADCASTSS floor+112(FP), Y0
+	MOVQ         xStep+72(FP), AX
+	LEAQ         (AX)(AX*2), CX
+
+tile8:
+	CMPQ pixels+32(FP), $0x08
+	JL   smaller8
+	XORQ BX, BX
+
+vector8:
+	MOVQ    bias+24(FP), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS (DX), Y3
+	VMOVUPS (DX), Y4
+	VMOVUPS (DX), Y5
+	VMOVUPS (DX), Y6
+	VMOVUPS (DX), Y7
+	VMOVUPS (DX), Y8
+	MOVQ    x+8(FP), SI
+	ADDQ    BX, SI
+	MOVQ    w+16(FP), DI
+	ADDQ    BX, DI
+	MOVQ    rows+40(FP), R8
+
+row8:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ cols+48(FP), R11
+
+tap8:
+	VMOVUPS     (R10), Y9
+	LEAQ        (R9)(AX*4), DX
+	VFMADD231PS (R9), Y9, Y1
+	VFMADD231PS (R9)(AX*1), Y9, Y2
+	VFMADD231PS (R9)(AX*2), Y9, Y3
+	VFMADD231PS (R9)(CX*1), Y9, Y4
+	VFMADD231PS (DX), Y9, Y5
+	VFMADD231PS (DX)(AX*1), Y9, Y6
+	VFMADD231PS (DX)(AX*2), Y9, Y7
+	VFMADD231PS (DX)(CX*1), Y9, Y8
+	ADDQ        xCol+88(FP), R9
+	ADDQ        wCol+104(FP), R10
+	DECQ        R11
+	JNZ         tap8
+	ADDQ        xRow+80(FP), SI
+	ADDQ        wRow+96(FP), DI
+	DECQ        R8
+	JNZ         row8
+	MOVQ        out+0(FP), DX
+	ADDQ        BX, DX
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y2, Y0, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y3, Y0, Y3
+	VMOVUPS     Y3, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y4, Y0, Y4
+	VMOVUPS     Y4, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y5, Y0, Y5
+	VMOVUPS     Y5, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y6, Y0, Y6
+	VMOVUPS     Y6, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y7, Y0, Y7
+	VMOVUPS     Y7, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y8, Y0, Y8
+	VMOVUPS     Y8, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x20, BX
+	CMPQ        BX, width+56(FP)
+	JL          vector8
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x08, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x08, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x08, pixels+32(FP)
+	JMP         tile8
+
+smaller8:
+tile5:
+	CMPQ pixels+32(FP), $0x05
+	JL   smaller5
+	XORQ BX, BX
+
+vector5:
+	MOVQ    bias+24(FP), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS (DX), Y3
+	VMOVUPS (DX), Y4
+	VMOVUPS (DX), Y5
+	MOVQ    x+8(FP), SI
+	ADDQ    BX, SI
+	MOVQ    w+16(FP), DI
+	ADDQ    BX, DI
+	MOVQ    rows+40(FP), R8
+
+row5:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ cols+48(FP), R11
+
+tap5:
+	VMOVUPS     (R10), Y6
+	LEAQ        (R9)(AX*4), DX
+	VFMADD231PS (R9), Y6, Y1
+	VFMADD231PS (R9)(AX*1), Y6, Y2
+	VFMADD231PS (R9)(AX*2), Y6, Y3
+	VFMADD231PS (R9)(CX*1), Y6, Y4
+	VFMADD231PS (DX), Y6, Y5
+	ADDQ        xCol+88(FP), R9
+	ADDQ        wCol+104(FP), R10
+	DECQ        R11
+	JNZ         tap5
+	ADDQ        xRow+80(FP), SI
+	ADDQ        wRow+96(FP), DI
+	DECQ        R8
+	JNZ         row5
+	MOVQ        out+0(FP), DX
+	ADDQ        BX, DX
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y2, Y0, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y3, Y0, Y3
+	VMOVUPS     Y3, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y4, Y0, Y4
+	VMOVUPS     Y4, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y5, Y0, Y5
+	VMOVUPS     Y5, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x20, BX
+	CMPQ        BX, width+56(FP)
+	JL          vector5
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x05, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x05, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x05, pixels+32(FP)
+	JMP         tile5
+
+smaller5:
+tile4:
+	CMPQ pixels+32(FP), $0x04
+	JL   smaller4
+	XORQ DX, DX
+
+vector4:
+	MOVQ    bias+24(FP), BX
+	ADDQ    DX, BX
+	VMOVUPS (BX), Y1
+	VMOVUPS (BX), Y2
+	VMOVUPS (BX), Y3
+	VMOVUPS (BX), Y4
+	MOVQ    x+8(FP), BX
+	ADDQ    DX, BX
+	MOVQ    w+16(FP), SI
+	ADDQ    DX, SI
+	MOVQ    rows+40(FP), DI
+
+row4:
+	MOVQ BX, R8
+	MOVQ SI, R9
+	MOVQ cols+48(FP), R10
+
+tap4:
+	VMOVUPS     (R9), Y5
+	VFMADD231PS (R8), Y5, Y1
+	VFMADD231PS (R8)(AX*1), Y5, Y2
+	VFMADD231PS (R8)(AX*2), Y5, Y3
+	VFMADD231PS (R8)(CX*1), Y5, Y4
+	ADDQ        xCol+88(FP), R8
+	ADDQ        wCol+104(FP), R9
+	DECQ        R10
+	JNZ         tap4
+	ADDQ        xRow+80(FP), BX
+	ADDQ        wRow+96(FP), SI
+	DECQ        DI
+	JNZ         row4
+	MOVQ        out+0(FP), BX
+	ADDQ        DX, BX
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Y2, Y0, Y2
+	VMOVUPS     Y2, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Y3, Y0, Y3
+	VMOVUPS     Y3, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Y4, Y0, Y4
+	VMOVUPS     Y4, (BX)
+	ADDQ        outStep+64(FP), BX
+	ADDQ        $0x20, DX
+	CMPQ        DX, width+56(FP)
+	JL          vector4
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x04, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x04, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x04, pixels+32(FP)
+	JMP         tile4
+
+smaller4:
+tile3:
+	CMPQ pixels+32(FP), $0x03
+	JL   smaller3
+	XORQ CX, CX
+
+vector3:
+	MOVQ    bias+24(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Y1
+	VMOVUPS (DX), Y2
+	VMOVUPS (DX), Y3
+	MOVQ    x+8(FP), DX
+	ADDQ    CX, DX
+	MOVQ    w+16(FP), BX
+	ADDQ    CX, BX
+	MOVQ    rows+40(FP), SI
+
+row3:
+	MOVQ DX, DI
+	MOVQ BX, R8
+	MOVQ cols+48(FP), R9
+
+tap3:
+	VMOVUPS     (R8), Y4
+	VFMADD231PS (DI), Y4, Y1
+	VFMADD231PS (DI)(AX*1), Y4, Y2
+	VFMADD231PS (DI)(AX*2), Y4, Y3
+	ADDQ        xCol+88(FP), DI
+	ADDQ        wCol+104(FP), R8
+	DECQ        R9
+	JNZ         tap3
+	ADDQ        xRow+80(FP), DX
+	ADDQ        wRow+96(FP), BX
+	DECQ        SI
+	JNZ         row3
+	MOVQ        out+0(FP), DX
+	ADDQ        CX, DX
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y2, Y0, Y2
+	VMOVUPS     Y2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Y3, Y0, Y3
+	VMOVUPS     Y3, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x20, CX
+	CMPQ        CX, width+56(FP)
+	JL          vector3
+	MOVQ        outStep+64(FP), CX
+	IMUL3Q      $0x03, CX, CX
+	ADDQ        CX, out+0(FP)
+	MOVQ        xStep+72(FP), CX
+	IMUL3Q      $0x03, CX, CX
+	ADDQ        CX, x+8(FP)
+	SUBQ        $0x03, pixels+32(FP)
+	JMP         tile3
+
+smaller3:
+tile1:
+	CMPQ pixels+32(FP), $0x01
+	JL   smaller1
+	XORQ AX, AX
+
+vector1:
+	MOVQ    bias+24(FP), CX
+	ADDQ    AX, CX
+	VMOVUPS (CX), Y1
+	MOVQ    x+8(FP), CX
+	ADDQ    AX, CX
+	MOVQ    w+16(FP), DX
+	ADDQ    AX, DX
+	MOVQ    rows+40(FP), BX
+
+row1:
+	MOVQ CX, SI
+	MOVQ DX, DI
+	MOVQ cols+48(FP), R8
+
+tap1:
+	VMOVUPS     (DI), Y2
+	VFMADD231PS (SI), Y2, Y1
+	ADDQ        xCol+88(FP), SI
+	ADDQ        wCol+104(FP), DI
+	DECQ        R8
+	JNZ         tap1
+	ADDQ        xRow+80(FP), CX
+	ADDQ        wRow+96(FP), DX
+	DECQ        BX
+	JNZ         row1
+	MOVQ        out+0(FP), CX
+	ADDQ        AX, CX
+	VMAXPS      Y1, Y0, Y1
+	VMOVUPS     Y1, (CX)
+	ADDQ        outStep+64(FP), CX
+	ADDQ        $0x20, AX
+	CMPQ        AX, width+56(FP)
+	JL          vector1
+	MOVQ        outStep+64(FP), AX
+	IMUL3Q      $0x01, AX, AX
+	ADDQ        AX, out+0(FP)
+	MOVQ        xStep+72(FP), AX
+	IMUL3Q      $0x01, AX, AX
+	ADDQ        AX, x+8(FP)
+	SUBQ        $0x01, pixels+32(FP)
+	JMP         tile1
+
+smaller1:
+	VZEROUPPER
+	RET
+
+// func hardSwishF32AVX2(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
+// Requires: AVX
+TEXT ·hardSwishF32AVX2(SB), $0-44
+	MOVQ         out+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         grad+16(FP), DX
+	MOVQ         n+24(FP), BX
+	VBROADCASTSS low+32(FP), Y0
+	VBROADCASTSS high+36(FP), Y1
+	VBROADCASTSS slope+40(FP), Y2
+	XORQ         SI, SI
+	TESTQ        DX, DX
+	JNZ          backward
+
+forward:
+	VMOVUPS (CX)(SI*4), Y3
+	VMAXPS  Y3, Y0, Y4
+	VMINPS  Y4, Y1, Y4
+	VADDPS  Y4, Y1, Y4
+	VMULPS  Y2, Y4, Y4
+	VMULPS  Y3, Y4, Y4
+	VMOVUPS Y4, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JL      forward
+	VZEROUPPER
+	RET
+
+backward:
+	VMOVUPS (CX)(SI*4), Y3
+	VMAXPS  Y3, Y0, Y4
+	VMINPS  Y4, Y1, Y4
+	VADDPS  Y4, Y1, Y5
+	VCMPPS  $0x00, Y3, Y4, Y4
+	VANDPS  Y3, Y4, Y4
+	VADDPS  Y4, Y5, Y5
+	VMULPS  Y2, Y5, Y5
+	VMULPS  (DX)(SI*4), Y5, Y5
+	VMOVUPS Y5, (AX)(SI*4)
+	ADDQ    $0x08, SI
+	CMPQ    SI, BX
+	JL      backward
+	VZEROUPPER
+	RET
+
 // func winogradInputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
 // Requires: AVX, FMA3
 TEXT ·winogradInputF32AVX2(SB), $1216-56
@@ -3574,6 +3956,387 @@ sumVector:
 	JL          sumVector
 	CMPQ        R8, SI
 	JL          sumPixel
+	VZEROUPPER
+	RET
+
+// func depthwiseF32AVX512(out *float32, x *float32, w *float32, bias *float32, pixels int, rows int, cols int, width int, outStep int, xStep int, xRow int, xCol int, wRow int, wCol int, floor float32)
+// Requires: AVX, AVX512F
+TEXT ·depthwiseF32AVX512(SB), $0-116
+	VBROADCASTSS floor+112(FP), Z0
+	MOVQ         xStep+72(FP), AX
+	LEAQ         (AX)(AX*2), CX
+
+tile8:
+	CMPQ pixels+32(FP), $0x08
+	JL   smaller8
+	XORQ BX, BX
+
+vector8:
+	MOVQ    bias+24(FP), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS (DX), Z3
+	VMOVUPS (DX), Z4
+	VMOVUPS (DX), Z5
+	VMOVUPS (DX), Z6
+	VMOVUPS (DX), Z7
+	VMOVUPS (DX), Z8
+	MOVQ    x+8(FP), SI
+	ADDQ    BX, SI
+	MOVQ    w+16(FP), DI
+	ADDQ    BX, DI
+	MOVQ    rows+40(FP), R8
+
+row8:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ cols+48(FP), R11
+
+tap8:
+	VMOVUPS     (R10), Z9
+	LEAQ        (R9)(AX*4), DX
+	VFMADD231PS (R9), Z9, Z1
+	VFMADD231PS (R9)(AX*1), Z9, Z2
+	VFMADD231PS (R9)(AX*2), Z9, Z3
+	VFMADD231PS (R9)(CX*1), Z9, Z4
+	VFMADD231PS (DX), Z9, Z5
+	VFMADD231PS (DX)(AX*1), Z9, Z6
+	VFMADD231PS (DX)(AX*2), Z9, Z7
+	VFMADD231PS (DX)(CX*1), Z9, Z8
+	ADDQ        xCol+88(FP), R9
+	ADDQ        wCol+104(FP), R10
+	DECQ        R11
+	JNZ         tap8
+	ADDQ        xRow+80(FP), SI
+	ADDQ        wRow+96(FP), DI
+	DECQ        R8
+	JNZ         row8
+	MOVQ        out+0(FP), DX
+	ADDQ        BX, DX
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z2, Z0, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z3, Z0, Z3
+	VMOVUPS     Z3, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z4, Z0, Z4
+	VMOVUPS     Z4, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z5, Z0, Z5
+	VMOVUPS     Z5, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z6, Z0, Z6
+	VMOVUPS     Z6, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z7, Z0, Z7
+	VMOVUPS     Z7, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z8, Z0, Z8
+	VMOVUPS     Z8, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x40, BX
+	CMPQ        BX, width+56(FP)
+	JL          vector8
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x08, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x08, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x08, pixels+32(FP)
+	JMP         tile8
+
+smaller8:
+tile5:
+	CMPQ pixels+32(FP), $0x05
+	JL   smaller5
+	XORQ BX, BX
+
+vector5:
+	MOVQ    bias+24(FP), DX
+	ADDQ    BX, DX
+	VMOVUPS (DX), Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS (DX), Z3
+	VMOVUPS (DX), Z4
+	VMOVUPS (DX), Z5
+	MOVQ    x+8(FP), SI
+	ADDQ    BX, SI
+	MOVQ    w+16(FP), DI
+	ADDQ    BX, DI
+	MOVQ    rows+40(FP), R8
+
+row5:
+	MOVQ SI, R9
+	MOVQ DI, R10
+	MOVQ cols+48(FP), R11
+
+tap5:
+	VMOVUPS     (R10), Z6
+	LEAQ        (R9)(AX*4), DX
+	VFMADD231PS (R9), Z6, Z1
+	VFMADD231PS (R9)(AX*1), Z6, Z2
+	VFMADD231PS (R9)(AX*2), Z6, Z3
+	VFMADD231PS (R9)(CX*1), Z6, Z4
+	VFMADD231PS (DX), Z6, Z5
+	ADDQ        xCol+88(FP), R9
+	ADDQ        wCol+104(FP), R10
+	DECQ        R11
+	JNZ         tap5
+	ADDQ        xRow+80(FP), SI
+	ADDQ        wRow+96(FP), DI
+	DECQ        R8
+	JNZ         row5
+	MOVQ        out+0(FP), DX
+	ADDQ        BX, DX
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z2, Z0, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z3, Z0, Z3
+	VMOVUPS     Z3, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z4, Z0, Z4
+	VMOVUPS     Z4, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z5, Z0, Z5
+	VMOVUPS     Z5, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x40, BX
+	CMPQ        BX, width+56(FP)
+	JL          vector5
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x05, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x05, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x05, pixels+32(FP)
+	JMP         tile5
+
+smaller5:
+tile4:
+	CMPQ pixels+32(FP), $0x04
+	JL   smaller4
+	XORQ DX, DX
+
+vector4:
+	MOVQ    bias+24(FP), BX
+	ADDQ    DX, BX
+	VMOVUPS (BX), Z1
+	VMOVUPS (BX), Z2
+	VMOVUPS (BX), Z3
+	VMOVUPS (BX), Z4
+	MOVQ    x+8(FP), BX
+	ADDQ    DX, BX
+	MOVQ    w+16(FP), SI
+	ADDQ    DX, SI
+	MOVQ    rows+40(FP), DI
+
+row4:
+	MOVQ BX, R8
+	MOVQ SI, R9
+	MOVQ cols+48(FP), R10
+
+tap4:
+	VMOVUPS     (R9), Z5
+	VFMADD231PS (R8), Z5, Z1
+	VFMADD231PS (R8)(AX*1), Z5, Z2
+	VFMADD231PS (R8)(AX*2), Z5, Z3
+	VFMADD231PS (R8)(CX*1), Z5, Z4
+	ADDQ        xCol+88(FP), R8
+	ADDQ        wCol+104(FP), R9
+	DECQ        R10
+	JNZ         tap4
+	ADDQ        xRow+80(FP), BX
+	ADDQ        wRow+96(FP), SI
+	DECQ        DI
+	JNZ         row4
+	MOVQ        out+0(FP), BX
+	ADDQ        DX, BX
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Z2, Z0, Z2
+	VMOVUPS     Z2, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Z3, Z0, Z3
+	VMOVUPS     Z3, (BX)
+	ADDQ        outStep+64(FP), BX
+	VMAXPS      Z4, Z0, Z4
+	VMOVUPS     Z4, (BX)
+	ADDQ        outStep+64(FP), BX
+	ADDQ        $0x40, DX
+	CMPQ        DX, width+56(FP)
+	JL          vector4
+	MOVQ        outStep+64(FP), DX
+	IMUL3Q      $0x04, DX, DX
+	ADDQ        DX, out+0(FP)
+	MOVQ        xStep+72(FP), DX
+	IMUL3Q      $0x04, DX, DX
+	ADDQ        DX, x+8(FP)
+	SUBQ        $0x04, pixels+32(FP)
+	JMP         tile4
+
+smaller4:
+tile3:
+	CMPQ pixels+32(FP), $0x03
+	JL   smaller3
+	XORQ CX, CX
+
+vector3:
+	MOVQ    bias+24(FP), DX
+	ADDQ    CX, DX
+	VMOVUPS (DX), Z1
+	VMOVUPS (DX), Z2
+	VMOVUPS (DX), Z3
+	MOVQ    x+8(FP), DX
+	ADDQ    CX, DX
+	MOVQ    w+16(FP), BX
+	ADDQ    CX, BX
+	MOVQ    rows+40(FP), SI
+
+row3:
+	MOVQ DX, DI
+	MOVQ BX, R8
+	MOVQ cols+48(FP), R9
+
+tap3:
+	VMOVUPS     (R8), Z4
+	VFMADD231PS (DI), Z4, Z1
+	VFMADD231PS (DI)(AX*1), Z4, Z2
+	VFMADD231PS (DI)(AX*2), Z4, Z3
+	ADDQ        xCol+88(FP), DI
+	ADDQ        wCol+104(FP), R8
+	DECQ        R9
+	JNZ         tap3
+	ADDQ        xRow+80(FP), DX
+	ADDQ        wRow+96(FP), BX
+	DECQ        SI
+	JNZ         row3
+	MOVQ        out+0(FP), DX
+	ADDQ        CX, DX
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z2, Z0, Z2
+	VMOVUPS     Z2, (DX)
+	ADDQ        outStep+64(FP), DX
+	VMAXPS      Z3, Z0, Z3
+	VMOVUPS     Z3, (DX)
+	ADDQ        outStep+64(FP), DX
+	ADDQ        $0x40, CX
+	CMPQ        CX, width+56(FP)
+	JL          vector3
+	MOVQ        outStep+64(FP), CX
+	IMUL3Q      $0x03, CX, CX
+	ADDQ        CX, out+0(FP)
+	MOVQ        xStep+72(FP), CX
+	IMUL3Q      $0x03, CX, CX
+	ADDQ        CX, x+8(FP)
+	SUBQ        $0x03, pixels+32(FP)
+	JMP         tile3
+
+smaller3:
+tile1:
+	CMPQ pixels+32(FP), $0x01
+	JL   smaller1
+	XORQ AX, AX
+
+vector1:
+	MOVQ    bias+24(FP), CX
+	ADDQ    AX, CX
+	VMOVUPS (CX), Z1
+	MOVQ    x+8(FP), CX
+	ADDQ    AX, CX
+	MOVQ    w+16(FP), DX
+	ADDQ    AX, DX
+	MOVQ    rows+40(FP), BX
+
+row1:
+	MOVQ CX, SI
+	MOVQ DX, DI
+	MOVQ cols+48(FP), R8
+
+tap1:
+	VMOVUPS     (DI), Z2
+	VFMADD231PS (SI), Z2, Z1
+	ADDQ        xCol+88(FP), SI
+	ADDQ        wCol+104(FP), DI
+	DECQ        R8
+	JNZ         tap1
+	ADDQ        xRow+80(FP), CX
+	ADDQ        wRow+96(FP), DX
+	DECQ        BX
+	JNZ         row1
+	MOVQ        out+0(FP), CX
+	ADDQ        AX, CX
+	VMAXPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (CX)
+	ADDQ        outStep+64(FP), CX
+	ADDQ        $0x40, AX
+	CMPQ        AX, width+56(FP)
+	JL          vector1
+	MOVQ        outStep+64(FP), AX
+	IMUL3Q      $0x01, AX, AX
+	ADDQ        AX, out+0(FP)
+	MOVQ        xStep+72(FP), AX
+	IMUL3Q      $0x01, AX, AX
+	ADDQ        AX, x+8(FP)
+	SUBQ        $0x01, pixels+32(FP)
+	JMP         tile1
+
+smaller1:
+	VZEROUPPER
+	RET
+
+// func hardSwishF32AVX512(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
+// Requires: AVX, AVX512F
+TEXT ·hardSwishF32AVX512(SB), $0-44
+	MOVQ         out+0(FP), AX
+	MOVQ         x+8(FP), CX
+	MOVQ         grad+16(FP), DX
+	MOVQ         n+24(FP), BX
+	VBROADCASTSS low+32(FP), Z0
+	VBROADCASTSS high+36(FP), Z1
+	VBROADCASTSS slope+40(FP), Z2
+	XORQ         SI, SI
+	TESTQ        DX, DX
+	JNZ          backward
+
+forward:
+	VMOVUPS (CX)(SI*4), Z3
+	VMAXPS  Z3, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VADDPS  Z4, Z1, Z4
+	VMULPS  Z2, Z4, Z4
+	VMULPS  Z3, Z4, Z4
+	VMOVUPS Z4, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, BX
+	JL      forward
+	VZEROUPPER
+	RET
+
+backward:
+	VMOVUPS (CX)(SI*4), Z3
+	VMAXPS  Z3, Z0, Z4
+	VMINPS  Z4, Z1, Z4
+	VADDPS  Z4, Z1, Z5
+	VCMPPS  $0x00, Z3, Z4, K1
+	VADDPS  Z3, Z5, K1, Z5
+	VMULPS  Z2, Z5, Z5
+	VMULPS  (DX)(SI*4), Z5, Z5
+	VMOVUPS Z5, (AX)(SI*4)
+	ADDQ    $0x10, SI
+	CMPQ    SI, BX
+	JL      backward
 	VZEROUPPER
 	RET
 

@@ -2,6 +2,9 @@ package nn
 
 import "math"
 
+// quietStart is the gain that starts a block with a shortcut near the identity.
+const quietStart = 0.3
+
 // Scope names the weights of the layers built through it.
 type Scope struct {
 	graph *Graph
@@ -31,11 +34,49 @@ func (s Scope) ConvNormReLU(x Value, channels, size, stride int) Value {
 
 // Residual is two 3×3 convolutions around a shortcut.
 func (s Scope) Residual(x Value) Value {
-	const quietStart = 0.3 // a new block starts near the identity
 	channels := x.Shape().Channels()
 	y := s.In("a").ConvNormReLU(x, channels, 3, 1)
 	y = s.In("b").convNorm(y, channels, 3, 1, quietStart)
 	return Apply(ReLU{}, Apply(Add{}, y, x))
+}
+
+// DepthwiseNorm is a depthwise convolution followed by batch normalisation.
+func (s Scope) DepthwiseNorm(x Value, size, stride int) Value {
+	filter := s.Param("filter", Shape{size, size, 1, x.Shape().Channels()}, Direct, Normal(0.3/float64(size)))
+	return s.normalise(Apply(Depthwise{Stride: stride}, x, filter), 1)
+}
+
+// Excite is squeeze-excitation: each image's mean, through a hidden layer of the given width, scales its channels.
+func (s Scope) Excite(x Value, hidden int) Value {
+	dense := func(s Scope, x Value, channels int) Value {
+		return Apply(Affine{}, s.conv(x, channels, 1, 1), s.Param("affine", PairShape(channels), Direct, Pairs(1, 0)))
+	}
+	y := Apply(ReLU{}, dense(s.In("a"), Apply(GlobalMean{}, x), hidden))
+	return Apply(ScaleImages{}, x, Apply(HardSigmoid{}, dense(s.In("b"), y, x.Shape().Channels())))
+}
+
+// Bottleneck describes MobileNetV3's block (Howard et al., 2019, figure 4).
+type Bottleneck struct {
+	Size, Stride       int // of the depthwise convolution
+	Expanded, Channels int
+	Squeezed           int // the hidden width of squeeze-excitation, or zero for none
+	Activation         Op
+}
+
+// Bottleneck expands x, filters each channel, and projects the result, around a shortcut where the shapes allow one.
+func (s Scope) Bottleneck(x Value, b Bottleneck) Value {
+	y := x
+	if b.Expanded != x.Shape().Channels() {
+		y = Apply(b.Activation, s.In("expand").ConvNorm(x, b.Expanded, 1, 1))
+	}
+	y = Apply(b.Activation, s.In("depth").DepthwiseNorm(y, b.Size, b.Stride))
+	if b.Squeezed > 0 {
+		y = s.In("excite").Excite(y, b.Squeezed)
+	}
+	if b.Stride != 1 || b.Channels != x.Shape().Channels() {
+		return s.In("project").ConvNorm(y, b.Channels, 1, 1)
+	}
+	return Apply(Add{}, s.In("project").convNorm(y, b.Channels, 1, 1, quietStart), x)
 }
 
 // Output is a 1×1 convolution with a learned scale and shift. It starts out close to the given shifts.
@@ -45,9 +86,17 @@ func (s Scope) Output(x Value, startAt Initialiser, channels int) Value {
 }
 
 func (s Scope) convNorm(x Value, channels, size, stride int, gain float32) Value {
+	return s.normalise(s.conv(x, channels, size, stride), gain)
+}
+
+func (s Scope) conv(x Value, channels, size, stride int) Value {
 	shape := Shape{size, size, x.Shape().Channels(), channels}
 	filter := s.Param("filter", shape, HiddenFilter, Normal(math.Sqrt(1/float64(shape.Pixels()))))
-	y := Apply(Conv{Stride: stride}, x, filter)
+	return Apply(Conv{Stride: stride}, x, filter)
+}
+
+func (s Scope) normalise(y Value, gain float32) Value {
+	channels := y.Shape().Channels()
 	moments := s.Param("moments", PairShape(channels), Statistic, Pairs(1, 0))
 	if g := s.graph; g.training {
 		running := g.params[moments.node]

@@ -34,5 +34,11 @@ func (t Tensor) Pixel(n, y, x int) []float32 {
 	return t.Data[((n*t.Shape[1]+y)*t.Shape[2]+x)*t.Shape[3]:][:t.Shape[3]]
 }
 
+// Image returns one image of a batch.
+func (t Tensor) Image(n int) Tensor {
+	shape := Shape{1, t.Shape[1], t.Shape[2], t.Shape[3]}
+	return Tensor{shape, t.Data[n*shape.Size():][:shape.Size()]}
+}
+
 // Pair returns the two rows of a tensor of PairShape.
 func (t Tensor) Pair() (first, second []float32) { return t.Pixel(0, 0, 0), t.Pixel(0, 0, 1) }

@@ -73,7 +73,8 @@ func (g *Graph) MACs(outputs []Value) (int64, error) {
 	nodes, err := g.Walk(outputs)
 	var total int64
 	for _, node := range nodes {
-		if _, ok := node.Op.(Conv); ok {
+		switch node.Op.(type) {
+		case Conv, Depthwise:
 			total += int64(node.Value.Shape().Pixels()) * int64(node.In[1].Shape().Size())
 		}
 	}

@@ -47,11 +47,14 @@ func patches(scratch *buffer, x nn.Tensor, size, stride, start, end int) []float
 type corner struct{ image, row, col int }
 
 // gather copies a square of x into dst, with zeros for what lies outside.
-func gather(dst []float32, x nn.Tensor, at corner, side int) {
+func gather(dst []float32, x nn.Tensor, at corner, side int) { gatherRows(dst, x, at, side, side) }
+
+// gatherRows is gather for a rectangle.
+func gatherRows(dst []float32, x nn.Tensor, at corner, rows, cols int) {
 	height, width, channels := x.Shape[1], x.Shape[2], x.Shape[3]
-	left, right := max(at.col, 0), min(at.col+side, width)
-	for i := range side {
-		line, row := dst[i*side*channels:][:side*channels], at.row+i
+	left, right := max(at.col, 0), min(at.col+cols, width)
+	for i := range rows {
+		line, row := dst[i*cols*channels:][:cols*channels], at.row+i
 		if row < 0 || row >= height {
 			clear(line)
 			continue
@@ -132,6 +135,11 @@ func (p *plan) filterGradient(out, x, grad nn.Tensor, stride int) {
 			sofar = sum
 		}
 	})
+	p.addUp(out, partials)
+}
+
+// addUp sums, in order, tensors of out's shape that lie end to end.
+func (p *plan) addUp(out nn.Tensor, partials []float32) {
 	copy(out.Data, partials)
 	for at := len(out.Data); at < len(partials); at += len(out.Data) {
 		p.blend(out, kernel.Blend{X: out.Data, Y: partials[at:]})

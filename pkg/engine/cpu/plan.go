@@ -70,7 +70,7 @@ type plan struct {
 
 	arena            buffer
 	workers          []buffer // private to each worker
-	filter, spectrum buffer   // a variable filter, transposed and transformed for one step
+	filter, spectrum buffer   // a variable filter, transposed and transformed for one step, or a few numbers per channel
 	shared           buffer   // what one step's workers hand each other
 	ones, zeros      []float32
 }
@@ -132,6 +132,12 @@ func (p *plan) run(step *engine.Step) {
 		p.inputGradient(out, in[0], in[1], op.Stride, after)
 	case nn.ConvFilterGrad:
 		p.filterGradient(out, in[0], in[1], op.Stride)
+	case nn.Depthwise:
+		p.depthwise(out, in[0], in[1], op.Stride, 1, after)
+	case nn.DepthwiseInputGrad:
+		p.depthwiseInputGradient(out, in[0], in[1], op.Stride)
+	case nn.DepthwiseFilterGrad:
+		p.depthwiseFilterGradient(out, in[0], in[1], op.Stride)
 	case nn.Affine:
 		scale, shift := in[1].Pair()
 		if op.NoShift {
@@ -146,6 +152,18 @@ func (p *plan) run(step *engine.Step) {
 		p.blend(out, kernel.Blend{X: in[0].Data, ReLU: true})
 	case nn.Gate:
 		p.gate(out, in[0], in[1])
+	case nn.HardSwish:
+		p.hardSwish(out, in[0])
+	case nn.HardGrad:
+		p.hardGradient(op, out, in[0], in[1])
+	case nn.GlobalMean:
+		p.imageSums(out, in[0], in[0], 1, float64(in[0].Shape[1]*in[0].Shape[2]))
+	case nn.GlobalMeanGrad:
+		p.globalMeanGradient(out, in[0], after)
+	case nn.ScaleImages:
+		p.scaleImages(out, in[0], in[1])
+	case nn.ImageProducts:
+		p.imageSums(out, in[0], in[1], 0, 1)
 	case nn.ChannelSums:
 		p.channelSums(out, in[0], in[1], 1)
 	case nn.Moments:

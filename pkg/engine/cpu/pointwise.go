@@ -68,6 +68,22 @@ func (p *plan) gate(out, values, gate nn.Tensor) {
 	})
 }
 
+func (p *plan) hardSwish(out, x nn.Tensor) {
+	parallel.Spans(p.threads, len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
+		p.kernels.HardSwish(out.Data[start:end], x.Data[start:])
+	})
+}
+
+func (p *plan) hardGradient(op nn.HardGrad, out, grad, x nn.Tensor) {
+	if !op.Swish { // a sigmoid sees one pixel an image
+		op.Eval(out, []nn.Tensor{grad, x})
+		return
+	}
+	parallel.Spans(p.threads, len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
+		p.kernels.HardSwishGrad(out.Data[start:end], x.Data[start:], grad.Data[start:])
+	})
+}
+
 func (p *plan) channelSums(out, x, y nn.Tensor, divisor float64) {
 	span, width := spanPixels*x.Shape.Channels(), len(out.Data)
 	partials := p.shared.sized((len(x.Data) + span - 1) / span * width)

@@ -17,6 +17,9 @@ import (
 // oldestCapability is that of the first GPUs with tensor cores that CUDA 13 supports.
 const oldestCapability = 75
 
+// ErrNoDriver reports a machine whose NVIDIA driver did not load. With nvidia.ErrNotFound, it has none.
+var ErrNoDriver = errors.New("no NVIDIA driver")
+
 // Options configure a back end.
 type Options struct {
 	// Device is the GPU's number among those that the driver shows.
@@ -66,7 +69,7 @@ func Open(options Options) (*Backend, error) {
 func (b *Backend) open() (err error) {
 	search := b.options.Search
 	if b.driver, err = search.LoadDriver(); err != nil {
-		return fmt.Errorf("no NVIDIA driver: %w", err)
+		return fmt.Errorf("%w: %w", ErrNoDriver, err)
 	}
 	var version int32
 	if err := sequence(func() error { return b.driver.Init(0) }, func() error { return b.driver.Version(&version) })(); err != nil {

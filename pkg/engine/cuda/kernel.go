@@ -17,6 +17,8 @@ var (
 	transferSource string
 	//go:embed kernels/pointwise.cu
 	pointwiseSource string
+	//go:embed kernels/mobile.cu
+	mobileSource string
 	//go:embed kernels/normalise.cu
 	normaliseSource string
 )
@@ -27,7 +29,7 @@ const (
 )
 
 func compileKernels(nvrtc *nvidia.NVRTC, capability int, half bool) (binary []byte, log string, err error) {
-	source := deviceSource + valuesSource + transferSource + pointwiseSource + normaliseSource
+	source := deviceSource + valuesSource + transferSource + pointwiseSource + mobileSource + normaliseSource
 	return nvrtc.Build(source, capability, "--std=c++17", fmt.Sprint("-DHALF=", flag(half)))
 }
 

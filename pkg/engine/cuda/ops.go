@@ -35,6 +35,12 @@ func (p *plan) routes(step engine.Step) []route {
 		return p.inputGradRoutes(step, op.Stride)
 	case nn.ConvFilterGrad:
 		return p.filterGradRoutes(step, op.Stride)
+	case nn.Depthwise:
+		return p.depthwise(step, op.Stride, false)
+	case nn.DepthwiseInputGrad:
+		return p.depthwise(step, op.Stride, true)
+	case nn.DepthwiseFilterGrad:
+		return p.depthwiseFilterGrad(step, op)
 	case nn.Affine:
 		b := blend{x: in[0], xScale: in[1], y: p.at(step.Addend), yScale: p.at(step.AddendScale), relu: step.ReLU}
 		if !op.NoShift {
@@ -47,6 +53,18 @@ func (p *plan) routes(step engine.Step) []route {
 		return kernelRoute(p.blend(step.Out, blend{x: in[0], relu: true}))
 	case nn.Gate:
 		return kernelRoute(p.kernel("gate", quads, out, in[0], in[1], word(quads)))
+	case nn.HardSigmoid, nn.HardSwish:
+		return kernelRoute(p.kernel("hard", quads, out, in[0], 0, flag(op == nn.HardSwish{}), word(quads)))
+	case nn.HardGrad:
+		return kernelRoute(p.kernel("hard", quads, out, in[1], in[0], flag(op.Swish), word(quads)))
+	case nn.GlobalMean:
+		return p.imageSums(step, 0, inShape[1]*inShape[2])
+	case nn.ImageProducts:
+		return p.imageSums(step, in[1], 1)
+	case nn.GlobalMeanGrad:
+		return p.perImage(step, p.at(step.Addend), 0, in[0])
+	case nn.ScaleImages:
+		return p.perImage(step, in[0], in[1], 0)
 	case nn.Upsample:
 		return resample("upsample", shape, op.Factor)
 	case nn.DepthToSpace:

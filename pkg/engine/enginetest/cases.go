@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/nn"
 )
@@ -46,7 +47,32 @@ func Cases() []Case {
 	} {
 		cases = append(cases, single(nn.Conv{Stride: c.stride}, c.x, nn.Shape{c.size, c.size, c.x.Channels(), c.outputs}))
 	}
-	return append(cases, composites()...)
+	return slices.Concat(cases, mobileCases(), composites())
+}
+
+func mobileCases() (cases []Case) {
+	for _, c := range []struct {
+		x            nn.Shape
+		size, stride int
+	}{
+		{nn.Shape{1, 1, 1, 16}, 3, 1}, {nn.Shape{2, 3, 7, 48}, 3, 1}, {nn.Shape{1, 19, 61, 64}, 3, 1}, {nn.Shape{2, 2, 12, 32}, 5, 1},
+		{nn.Shape{1, 2, 2, 16}, 3, 2}, {nn.Shape{2, 6, 18, 32}, 3, 2}, {nn.Shape{1, 2, 4, 16}, 5, 2}, {nn.Shape{2, 22, 52, 112}, 5, 2},
+		{nn.Shape{1, 6, 9, 16}, 3, 3}, {nn.Shape{1, 3, 2, 16}, 1, 1},
+	} {
+		cases = append(cases, single(nn.Depthwise{Stride: c.stride}, c.x, nn.Shape{c.size, c.size, 1, c.x.Channels()}))
+	}
+	for _, x := range []nn.Shape{{1, 1, 1, 16}, {3, 3, 5, 48}, {2, 19, 29, 32}} {
+		cases = append(cases, single(nn.GlobalMean{}, x), single(nn.ScaleImages{}, x, nn.Shape{x[0], 1, 1, x.Channels()}))
+		for _, op := range []nn.Op{nn.HardSigmoid{}, nn.HardSwish{}} {
+			c := single(op, x)
+			c.Kinked, c.Define = true, func(s nn.Scope, in []nn.Value) nn.Value {
+				pastTheKinks := s.Param("affine", nn.PairShape(x.Channels()), nn.Fixed, nn.Pairs(4, 0))
+				return nn.Apply(op, nn.Apply(nn.Affine{}, in[0], pastTheKinks))
+			}
+			cases = append(cases, c)
+		}
+	}
+	return cases
 }
 
 func composites() []Case {
@@ -62,6 +88,14 @@ func composites() []Case {
 			return s.ConvNorm(s.ConvNorm(in[0], 16, 3, 1), 16, 3, 1)
 		}},
 		{Name: "residual", Inputs: x, Kinked: true, Define: func(s nn.Scope, in []nn.Value) nn.Value { return s.Residual(in[0]) }},
+		{Name: "depthwise shortcut", Inputs: x, Kinked: true, Define: func(s nn.Scope, in []nn.Value) nn.Value {
+			y := nn.Apply(nn.ReLU{}, s.In("a").DepthwiseNorm(in[0], 3, 1))
+			return nn.Apply(nn.Add{}, s.In("b").DepthwiseNorm(y, 5, 1), in[0])
+		}},
+		{Name: "excited", Inputs: x, Kinked: true, Define: func(s nn.Scope, in []nn.Value) nn.Value { return s.Excite(in[0], 16) }},
+		{Name: "bottleneck", Inputs: x, Kinked: true, Define: func(s nn.Scope, in []nn.Value) nn.Value {
+			return s.Bottleneck(in[0], nn.Bottleneck{Size: 5, Stride: 1, Expanded: 48, Channels: 16, Squeezed: 16, Activation: nn.HardSwish{}})
+		}},
 		{Name: "pyramid", Inputs: x, Kinked: true, Define: func(s nn.Scope, in []nn.Value) nn.Value {
 			fine := s.In("fine").ConvNormReLU(in[0], 16, 1, 1)
 			coarse := s.In("coarse").ConvNormReLU(fine, 32, 3, 2)

@@ -76,6 +76,8 @@ func main() {
 		blend(t)
 		gate(t)
 		channelSums(t)
+		depthwise(t)
+		hardSwish(t)
 		for _, m := range winogradMatrices() {
 			transform(t, m, weights)
 		}

@@ -27,13 +27,15 @@ template <class... Args> CUfunc_st wrap(void (*kernel)(Args...)) {
 
 #define K(name) {#name, wrap(name)}
 #define EITHER_TYPE K(upload), K(download), K(watch), K(scatter), K(sift), K(blend), K(gate), K(transpose), \
-  K(upsample), K(depthToSpace), K(spaceToDepth), K(sumPool)
+  K(upsample), K(depthToSpace), K(spaceToDepth), K(sumPool), \
+  K(depthwise), K(hard), K(perImage), K(imageParts), K(depthwiseFilterParts), K(addParts)
 
 namespace halves {
 #define HALF 1
 #include "values.cuh"
 #include "transfer.cu"
 #include "pointwise.cu"
+#include "mobile.cu"
 static std::map<std::string, CUfunc_st> table = {EITHER_TYPE};
 #undef HALF
 }
@@ -43,6 +45,7 @@ namespace floats {
 #include "values.cuh"
 #include "transfer.cu"
 #include "pointwise.cu"
+#include "mobile.cu"
 #include "normalise.cu"
 static std::map<std::string, CUfunc_st> table = {EITHER_TYPE, K(partialSums), K(fold), K(momentsGrad), K(normaliser), K(normaliserGrad)};
 }
