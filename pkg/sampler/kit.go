@@ -14,6 +14,8 @@ import (
 type Kit struct {
 	Profile *profile.Profile
 	Learned *Learned // nil for a block size that it cannot read
+	// Saliency is the user's own network, or nil for the built-in one.
+	Saliency *Saliency
 }
 
 //go:embed weights
@@ -50,7 +52,25 @@ func Load(path string) (Kit, error) {
 }
 
 // KitIn reads the kit in a file that package weightfile has checked.
-func KitIn(file *safetensors.File) (kit Kit, err error) {
+func KitIn(file *safetensors.File) (Kit, error) {
+	if !saliencySection.In(file) {
+		return modelKitIn(file)
+	}
+	saliency, alone, err := readSaliency(file)
+	if err != nil {
+		return Kit{}, err
+	}
+	var kit Kit
+	if alone {
+		kit, err = Default()
+	} else {
+		kit, err = modelKitIn(file)
+	}
+	kit.Saliency = saliency
+	return kit, err
+}
+
+func modelKitIn(file *safetensors.File) (kit Kit, err error) {
 	if kit.Profile, err = profile.FromFile(file); err != nil || !learnedSection.In(file) {
 		return kit, err
 	}
@@ -61,8 +81,13 @@ func KitIn(file *safetensors.File) (kit Kit, err error) {
 	return kit, err
 }
 
-// Store adds the kit to a file.
+// Store adds the kit to a file. A kit of Saliency alone is read back with the rest of the built-in one.
 func (k Kit) Store(file *safetensors.File, precision weightfile.Precision) error {
+	if k.Saliency != nil {
+		if err := k.Saliency.store(file, k.Profile == nil, precision); err != nil || k.Profile == nil {
+			return err
+		}
+	}
 	k.Profile.Store(file)
 	if k.Learned == nil {
 		return nil
@@ -79,13 +104,25 @@ func (k Kit) Save(path string) error {
 	return weightfile.Write(path, file)
 }
 
+// SaliencyNetwork returns the kit's own saliency network, or else reads the built-in one.
+func (k Kit) SaliencyNetwork() (*Saliency, error) {
+	if k.Saliency != nil {
+		return k.Saliency, nil
+	}
+	return DefaultSaliency()
+}
+
+// Salience returns the saliency sampler, which costs nothing until it is first used.
+func (k Kit) Salience() frame.Salience { return newScorer(k.SaliencyNetwork) }
+
 // Options gives an encoder the kit's networks.
 func (k Kit) Options() ([]frame.EncoderOption, error) {
+	options := []frame.EncoderOption{frame.WithSalience(k.Salience())}
 	if k.Learned == nil {
-		return nil, nil
+		return options, nil
 	}
 	grader, err := k.Learned.Grader()
-	return []frame.EncoderOption{frame.WithGrader(grader)}, err
+	return append(options, frame.WithGrader(grader)), err
 }
 
 // Encoder returns an encoder with every sampler that the kit allows.
