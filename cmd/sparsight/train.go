@@ -8,12 +8,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/dataset"
-	"github.com/sparsight/sparsight/pkg/engine/cpu"
+	"github.com/sparsight/sparsight/pkg/device"
+	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/engine/cuda"
+	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
 	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/train"
 )
@@ -22,7 +27,8 @@ type trainCommand struct {
 	Data            string        `required:"" env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"Labels in COCO format."`
 	Images          string        `placeholder:"DIR" help:"The images' folder, if it is not beside the labels."`
 	Backgrounds     []string      `placeholder:"DIR" help:"Folders of images that hold no object."`
-	Output          string        `short:"o" required:"" placeholder:"MODEL" help:"The model file to write."`
+	Output          string        `short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
+	Only            string        `enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
 	From            string        `default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
 	Steps           int           `default:"3000" help:"Training steps."`
 	Batch           int           `default:"16" help:"Crops in a step."`
@@ -37,13 +43,82 @@ type trainCommand struct {
 	Resume          bool          `help:"Carry on from MODEL.checkpoint."`
 	CheckpointEvery time.Duration `default:"1m" help:"Time between checkpoints."`
 	CacheMB         int64         `name:"cache-mb" default:"4096" help:"Memory for decoded images."`
+	Device          device.Choice `default:"auto" placeholder:"DEVICE" help:"Where to train: auto, cpu, cuda or cuda:N (default: ${default})."`
 	Threads         int           `help:"Cores to use (default: all)."`
 }
 
 func (c *trainCommand) Run(ctx context.Context) error {
-	set, err := dataset.Load(c.Data, c.Images)
+	if err := c.check(); err != nil {
+		return err
+	}
+	job, err := c.job()
 	if err != nil {
 		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(c.Output), 0o755); err != nil {
+		return err
+	}
+	if _, err := os.Stat(job.Checkpoint); !c.Resume && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s holds an unfinished run: add --resume, or delete it to start again", job.Checkpoint)
+	}
+	opened, err := c.Device.Open(device.Options{Threads: c.Threads, Training: true})
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	why := opened.WhyNotGPU
+	if noDriver := errors.Is(why, cuda.ErrNoDriver) && errors.Is(why, nvidia.ErrNotFound); why != nil && !noDriver {
+		fmt.Fprintln(os.Stderr, "not using the GPU:", why)
+	}
+	job.Backend = opened.Backend
+	fmt.Fprintf(os.Stderr, "training on %d images and %d classes, on %s\n", len(job.Data.Samples), len(job.Data.Classes), opened.Name())
+	run := c.trainModel
+	if c.Only != "" {
+		run = c.trainSaliency
+	}
+	switch err := run(ctx, job); {
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("stopped: run the same command with --resume to carry on from %s", job.Checkpoint)
+	case errors.Is(err, engine.ErrOutOfMemory):
+		return fmt.Errorf("%d crops a step do not fit on the GPU: lower --batch, or use --device cpu: %w", c.Batch, err)
+	case err != nil:
+		return err
+	}
+	return os.Remove(job.Checkpoint)
+}
+
+// check refuses flags that do not go together, before any time is spent.
+func (c *trainCommand) check() error {
+	newBlocks := c.BlockSize != sampling.DefaultBlockSize
+	switch {
+	case c.Only != "" && (newBlocks || c.Uncoded || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
+		return errors.New("--only saliency learns from pixels: --block-size, --uncoded, --learn-projection, --sampler and --rate do not apply")
+	case newBlocks && c.Sampler == sampling.Learned.String():
+		return fmt.Errorf("--sampler learned reads only blocks of %d pixels: leave out --block-size, or choose another sampler", sampler.BlockSize)
+	case newBlocks && c.From != "scratch":
+		return errors.New("--block-size needs --from scratch: a trained model keeps its own")
+	case c.Only == "" && strings.EqualFold(c.samplerFile(), c.Output):
+		return fmt.Errorf("%s is the name of the model's sampler file: give the model another extension", c.Output)
+	}
+	for _, path := range []string{c.Output, c.samplerFile()} {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return fmt.Errorf("%s is a folder: give the output another name", path)
+		}
+	}
+	return nil
+}
+
+func (c *trainCommand) samplerFile() string {
+	if c.Only != "" {
+		return c.Output
+	}
+	return strings.TrimSuffix(c.Output, filepath.Ext(c.Output)) + ".sampler"
+}
+
+func (c *trainCommand) job() (train.Job, error) {
+	set, err := dataset.Load(c.Data, c.Images)
+	if err != nil {
+		return train.Job{}, err
 	}
 	pace := train.FineTuningPace
 	if c.From == "scratch" {
@@ -55,45 +130,67 @@ func (c *trainCommand) Run(ctx context.Context) error {
 			Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
 			LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 		},
-		Data: set, Backend: cpu.New(c.Threads), Threads: c.Threads, CacheBytes: c.CacheMB << 20,
+		Data: set, Threads: c.Threads, CacheBytes: c.CacheMB << 20,
 		Checkpoint: c.Output + ".checkpoint", CheckpointEvery: c.CheckpointEvery, Report: train.Printer(os.Stderr, 10*time.Second),
 	}
 	for _, input := range batch.Images(c.Backgrounds) {
 		if input.Err != nil {
-			return input.Err
+			return job, input.Err
 		}
 		job.Backgrounds = append(job.Backgrounds, input.Path)
 	}
-	if info, err := os.Stat(c.Output); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder: give the model a file name", c.Output)
-	}
-	if err := os.MkdirAll(filepath.Dir(c.Output), 0o755); err != nil {
+	return job, nil
+}
+
+func (c *trainCommand) trainModel(ctx context.Context, job train.Job) error {
+	trained, err := c.runOrResume(ctx, job)
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "training on %d images and %d classes, on %s\n", len(set.Samples), len(set.Classes), job.Backend.Name())
-	trained, err := c.train(ctx, job)
-	if errors.Is(err, context.Canceled) {
-		return fmt.Errorf("stopped: run the same command with --resume to carry on from %s", job.Checkpoint)
+	kit := trained.Kit()
+	if earlier, err := sampler.Load(c.samplerFile()); err == nil {
+		kit.Saliency = earlier.Saliency // trained apart, so this run does not replace it
+	}
+	if err := errors.Join(trained.Save(c.Output), kit.Save(c.samplerFile())); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "wrote %s and %s\nstart encoders with --sampler-file %[2]s\n", c.Output, c.samplerFile())
+	if job.FitProfile || job.LearnProjection {
+		fmt.Fprintln(os.Stderr, "the model has a new sensing profile, so it cannot read the frames of other encoders")
+	}
+	return nil
+}
+
+func (c *trainCommand) trainSaliency(ctx context.Context, job train.Job) (err error) {
+	var kit sampler.Kit // left empty, it stands for the built-in model's
+	if c.From != "scratch" && c.From != "default" {
+		if kit, err = sampler.Load(c.From); err != nil {
+			return err
+		}
+	}
+	switch {
+	case c.Resume:
+		kit.Saliency, err = job.ResumeSaliency(ctx)
+	case c.From == "scratch":
+		kit.Saliency, err = job.RunSaliency(ctx, sampler.NewSaliency(c.Seed))
+	default:
+		if kit.Saliency, err = kit.SaliencyNetwork(); err == nil {
+			kit.Saliency, err = job.RunSaliency(ctx, kit.Saliency)
+		}
 	}
 	if err != nil {
 		return err
 	}
-	if err := trained.Save(c.Output); err != nil {
+	if err := kit.Save(c.Output); err != nil {
 		return err
 	}
-	fmt.Fprintln(os.Stderr, "wrote", c.Output)
-	if job.FitProfile || job.LearnProjection {
-		fmt.Fprintln(os.Stderr, "it has a new sensing profile: start its encoders with --profile", c.Output)
-	}
-	return os.Remove(job.Checkpoint)
+	fmt.Fprintf(os.Stderr, "wrote %s\nstart encoders with --sampler saliency --sampler-file %[1]s\n", c.Output)
+	return nil
 }
 
-func (c *trainCommand) train(ctx context.Context, job train.Job) (*model.Model, error) {
+func (c *trainCommand) runOrResume(ctx context.Context, job train.Job) (*model.Model, error) {
 	if c.Resume {
 		return job.Resume(ctx)
-	}
-	if _, err := os.Stat(job.Checkpoint); !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s holds an unfinished run: add --resume, or delete it to start again", job.Checkpoint)
 	}
 	start, err := c.startingModel(job.Data.Classes)
 	if err != nil {
@@ -105,9 +202,6 @@ func (c *trainCommand) train(ctx context.Context, job train.Job) (*model.Model, 
 func (c *trainCommand) startingModel(classes []string) (*model.Model, error) {
 	if c.From == "scratch" {
 		return train.FromScratch(classes, c.BlockSize, c.Seed)
-	}
-	if c.BlockSize != sampling.DefaultBlockSize {
-		return nil, errors.New("--block-size needs --from scratch: a trained model keeps its own")
 	}
 	load := func() (*model.Model, error) { return model.Load(c.From) }
 	if c.From == "default" {

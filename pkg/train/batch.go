@@ -37,20 +37,20 @@ type crop struct {
 	exact, trial []float32
 }
 
-// cutBatch makes this step's crops. A crop depends only on the seed, the step and its place in the batch.
-func (t *Trainer) cutBatch() ([]crop, error) {
-	side, crops := smallCrop, t.crops
-	if t.step%largeEvery == largeEvery-1 {
+// cutBatch makes a step's crops. A crop depends only on the seed, the step and its place in the batch.
+func (t *course) cutBatch(step int) batch {
+	side, crops := smallCrop, t.buffer(step, t.job.Batch)
+	if step%largeEvery == largeEvery-1 {
 		side, crops = largeCrop, crops[:max(1, len(crops)*smallCrop*smallCrop/(largeCrop*largeCrop))]
 	}
-	return crops, t.each(crops, func(i int, c *crop) error {
-		c.rng = rand.New(rand.NewPCG(scramble(t.job.Seed), scramble(uint64(t.step*len(t.crops)+i))))
-		return t.cut(c, side, c.rng)
-	})
+	return batch{step, crops, t.each(crops, func(i int, c *crop) error {
+		c.rng = rand.New(rand.NewPCG(scramble(t.job.Seed), scramble(uint64(step*t.job.Batch+i))))
+		return t.cut(c, side, step, c.rng)
+	})}
 }
 
 // each works on all crops at once.
-func (t *Trainer) each(crops []crop, work func(i int, c *crop) error) error {
+func (t *course) each(crops []crop, work func(i int, c *crop) error) error {
 	errs := make([]error, len(crops))
 	parallel.For(t.job.Threads, len(crops), func(_, i int) { errs[i] = work(i, &crops[i]) })
 	return errors.Join(errs...)
@@ -59,7 +59,7 @@ func (t *Trainer) each(crops []crop, work func(i int, c *crop) error) error {
 // scramble keeps generators with neighbouring seeds from running in step.
 func scramble(n uint64) uint64 { return rand.NewPCG(n, n).Uint64() }
 
-func (t *Trainer) drawPlace(rng *rand.Rand) place {
+func (t *course) drawPlace(rng *rand.Rand) place {
 	switch share := rng.Float64(); {
 	case share < t.job.DrawnShare:
 		return t.drawn.draw(rng)
@@ -71,7 +71,7 @@ func (t *Trainer) drawPlace(rng *rand.Rand) place {
 }
 
 // cut makes a crop: one view over all of it, and a few small ones in its empty parts.
-func (t *Trainer) cut(c *crop, side int, rng *rand.Rand) error {
+func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	if c.image.Pix == nil {
 		c.image = *raster.New(largeCrop, largeCrop)
 	}
@@ -82,7 +82,7 @@ func (t *Trainer) cut(c *crop, side int, rng *rand.Rand) error {
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
 	v := randomView(rng, place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
-	if err := c.add(v, place.picture, rng); err != nil || t.step >= t.job.Steps*(100-plainEndPercent)/100 {
+	if err := c.add(v, place.picture, rng); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
 		return err
 	}
 	var taken []image.Rectangle

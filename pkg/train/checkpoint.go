@@ -6,12 +6,12 @@ import (
 	"fmt"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
-	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/safetensors"
 	"github.com/sparsight/sparsight/pkg/weightfile"
 )
 
-// A checkpoint is a full-precision model file with the optimisers' state added, so it can be scored as it is.
+// A checkpoint is a full-precision model or sampler file with the optimisers' state added, so it can be scored as it is.
 var section = weightfile.Section[position]{Name: "checkpoint", Prefix: "optimiser.", Version: 1}
 
 type position struct {
@@ -22,7 +22,6 @@ type position struct {
 
 type checkpoint struct {
 	position
-	model  *model.Model
 	states map[string]nn.Tensor
 }
 
@@ -40,54 +39,46 @@ func digest(set *dataset.Set) string {
 }
 
 // states presents the optimisers' own memory as parameters to store.
-func (t *Trainer) states() (states []*nn.Param) {
-	add := func(optimisers []optimiser) {
-		for _, o := range optimisers {
-			states = append(states, &nn.Param{Name: o.param.Name, Tensor: nn.Tensor{Shape: nn.Shape{1, 1, 1, len(o.state)}, Data: o.state}})
-		}
-	}
-	add(t.detector.optimisers)
-	if t.sampler != nil {
-		add(t.sampler.optimisers)
-	}
-	if t.projection != nil {
-		add(t.projection.optimisers[:])
+func (t *course) states() (states []*nn.Param) {
+	for _, o := range t.pupil.optimisers() {
+		states = append(states, &nn.Param{Name: o.param.Name, Tensor: nn.Tensor{Shape: nn.Shape{1, 1, 1, len(o.state)}, Data: o.state}})
 	}
 	return states
 }
 
-func (t *Trainer) writeCheckpoint() error {
+func (t *course) writeCheckpoint() error {
 	file := weightfile.New()
 	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data)}, t.states(), weightfile.Full); err != nil {
 		return err
 	}
-	if err := t.model.Store(file, weightfile.Full); err != nil {
+	if err := t.pupil.store(file); err != nil {
 		return err
 	}
 	return weightfile.Write(t.job.Checkpoint, file)
 }
 
-func readCheckpoint(job Job) (*checkpoint, error) {
+// readCheckpoint has read find the weights that were being trained.
+func readCheckpoint[Trained any](job Job, read func(*safetensors.File) (*Trained, error)) (trained *Trained, c *checkpoint, err error) {
 	file, err := weightfile.Open(job.Checkpoint)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	c := new(checkpoint)
+	c = new(checkpoint)
 	if c.position, c.states, err = section.Read(file); err == nil {
-		c.model, err = model.FromFile(file)
+		trained, err = read(file)
 	}
 	switch {
 	case err != nil:
-		return nil, fmt.Errorf("%s: %w", job.Checkpoint, err)
+		return nil, nil, fmt.Errorf("%s: %w", job.Checkpoint, err)
 	case c.Recipe != job.Recipe:
-		return nil, fmt.Errorf("%s: the run was started with other settings: %+v", job.Checkpoint, c.Recipe)
+		return nil, nil, fmt.Errorf("%s: the run was started with other settings: %+v", job.Checkpoint, c.Recipe)
 	case c.Labels != digest(job.Data):
-		return nil, fmt.Errorf("%s: the run was started on other labels", job.Checkpoint)
+		return nil, nil, fmt.Errorf("%s: the run was started on other labels", job.Checkpoint)
 	}
-	return c, nil
+	return trained, c, nil
 }
 
-func (t *Trainer) restore(c *checkpoint) error {
+func (t *course) restore(c *checkpoint) error {
 	for _, state := range t.states() {
 		saved := c.states[state.Name]
 		if saved.Shape != state.Shape {

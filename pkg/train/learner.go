@@ -46,6 +46,12 @@ func newLearner(job Job, graph *nn.Graph, outputs []nn.Value, wrtInputs bool) (l
 	return l, err
 }
 
+// remote reports whether the plan runs off the CPU.
+func (l *learner) remote() bool {
+	_, acrossABus := l.Plan.(engine.Sifter)
+	return acrossABus
+}
+
 func (l *learner) input() nn.Tensor         { return l.Tensor(l.graph.Inputs()[0]) }
 func (l *learner) inputGradient() nn.Tensor { return l.Tensor(l.gradients.Inputs[0]) }
 func (l *learner) results() []nn.Tensor     { return l.tensors(l.outputs) }
@@ -76,7 +82,4 @@ func (l *learner) learn(step int, pace float32) error {
 }
 
 // ofCrop returns the i-th crop's part of a batch.
-func ofCrop(t nn.Tensor, i int) []float32 {
-	size := len(t.Data) / t.Shape[0]
-	return t.Data[i*size:][:size]
-}
+func ofCrop(t nn.Tensor, i int) []float32 { return t.Image(i).Data }

@@ -58,16 +58,30 @@ func (o optimiser) muon(grad []float32, rate float32, scratch *[]float32) {
 	rows, cols := o.param.Shape.Pixels(), o.param.Shape.Channels()
 	mix(o.state, o.state, muonMomentum, grad, 1)
 	mix(grad, o.state, muonMomentum, grad, 1)
-	if len(*scratch) < 4*cols*cols {
-		*scratch = make([]float32, 4*cols*cols)
-	}
-	whitener := whiten(grad, rows, cols, *scratch)
-	mix(whitener, whitener, -rate*float32(math.Sqrt(max(1, float64(cols)/float64(rows)))), nil, 0)
-	weights := o.param.Data
+	weights, scale := o.param.Data, -rate*float32(math.Sqrt(max(1, float64(cols)/float64(rows))))
 	mix(weights, weights, 1-rate*weightDecay, nil, 0)
-	kernel.Best().Multiply(&kernel.Product{
-		M: rows, N: cols, K: cols, A: grad, ARow: cols, ACol: 1, B: whitener, BRow: cols, C: weights, CRow: cols, Addend: weights,
-	})
+	step := kernel.Product{M: rows, N: cols, ACol: 1, BRow: cols, C: weights, CRow: cols, Addend: weights}
+	const wide = 4 // from here, a transposition is far cheaper than the larger matrix
+	if cols > wide*rows {
+		work := sized(scratch, 4*rows*rows+len(grad))
+		transposed := work[4*rows*rows:]
+		kernel.Transpose(transposed, grad, rows, cols)
+		whitener := whiten(transposed, cols, rows, work) // symmetric, so it serves from the left too
+		mix(whitener, whitener, scale, nil, 0)
+		step.K, step.A, step.ARow, step.B = rows, whitener, rows, grad
+	} else {
+		whitener := whiten(grad, rows, cols, sized(scratch, 4*cols*cols))
+		mix(whitener, whitener, scale, nil, 0)
+		step.K, step.A, step.ARow, step.B = cols, grad, cols, whitener
+	}
+	kernel.Best().Multiply(&step)
+}
+
+func sized(scratch *[]float32, n int) []float32 {
+	if len(*scratch) < n {
+		*scratch = make([]float32, n)
+	}
+	return (*scratch)[:n]
 }
 
 // whiten returns Q such that x·Q is x after five Newton-Schulz steps. It iterates on the small matrix xᵀx,

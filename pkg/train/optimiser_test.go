@@ -54,3 +54,17 @@ func TestOrthonormaliseRepairsASmallStep(t *testing.T) {
 		t.Fatalf("the rows are %v from orthonormal", worst)
 	}
 }
+
+// A wide filter is whitened from the other side, which must come to the same.
+func TestMuonOnAWideFilter(t *testing.T) {
+	const rows, cols, rate = 16, 96, 0.01
+	grad, param := nn.NewTensor(nn.Shape{1, 1, rows, cols}), &nn.Param{Tensor: nn.NewTensor(nn.Shape{1, 1, rows, cols})}
+	nn.Normal(1)(grad, rand.New(rand.NewPCG(1, 2)))
+	var want mat.Dense
+	want.Mul(dense(grad.Data, rows, cols), dense(whiten(grad.Data, rows, cols, make([]float32, 4*cols*cols)), cols, cols))
+	want.Scale(-rate*math.Sqrt(cols/rows), &want)
+	newOptimiser(param).muon(grad.Data, rate, new([]float32))
+	if !mat.EqualApprox(dense(param.Data, rows, cols), &want, 1e-5) {
+		t.Error("the steps differ")
+	}
+}

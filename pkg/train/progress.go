@@ -20,8 +20,11 @@ func Printer(w io.Writer, every time.Duration) func(Progress) {
 		if time.Since(printed) < every && p.Step < p.Steps {
 			return
 		}
-		fmt.Fprintf(w, "step %d/%d  loss: class %.3f, box %.3f, angle %.3f, sampler %.3f  %v left\n",
-			p.Step, p.Steps, sum.Class/steps, sum.Box/steps, sum.Angle/steps, sum.Sampler/steps, p.Left.Round(time.Second))
+		fmt.Fprintf(w, "step %d/%d  loss: ", p.Step, p.Steps)
+		if sum.Class != 0 { // a detector is being trained
+			fmt.Fprintf(w, "class %.3f, box %.3f, angle %.3f, ", sum.Class/steps, sum.Box/steps, sum.Angle/steps)
+		}
+		fmt.Fprintf(w, "sampler %.3f  %v left\n", sum.Sampler/steps, p.Left.Round(time.Second))
 		printed, sum, steps = time.Now(), Loss{}, 0
 	}
 }

@@ -120,51 +120,26 @@ func matchClasses(names, known []string) []int {
 
 // Run trains m, in place, and returns it.
 func (job Job) Run(ctx context.Context, m *model.Model) (*model.Model, error) {
-	t, err := NewTrainer(ctx, job, m)
-	if err != nil {
-		return nil, err
-	}
-	return t.finish(ctx)
+	return job.trainModel(ctx, m, nil)
 }
 
 // Resume carries on from the job's checkpoint. The result is the same as if the run had never stopped.
 func (job Job) Resume(ctx context.Context) (*model.Model, error) {
-	saved, err := readCheckpoint(job)
+	m, saved, err := readCheckpoint(job, model.FromFile)
 	if err != nil {
 		return nil, err
 	}
-	t, err := NewTrainer(ctx, job, saved.model)
-	if err != nil {
-		return nil, err
-	}
-	if err := t.restore(saved); err != nil {
-		return nil, errors.Join(err, t.Close())
-	}
-	return t.finish(ctx)
+	return job.trainModel(ctx, m, saved)
 }
 
-func (t *Trainer) finish(ctx context.Context) (*model.Model, error) {
+func (job Job) trainModel(ctx context.Context, m *model.Model, from *checkpoint) (*model.Model, error) {
+	t, err := NewTrainer(ctx, job, m)
+	if err != nil {
+		return nil, err
+	}
 	defer t.Close()
-	job, started, firstStep := t.job, time.Now(), t.step
-	for saved := started; t.step < job.Steps; {
-		loss, err := t.Step()
-		if err != nil {
-			return nil, fmt.Errorf("step %d: %w", t.step+1, err)
-		}
-		if job.Report != nil {
-			perStep := time.Since(started) / time.Duration(t.step-firstStep)
-			job.Report(Progress{t.step, job.Steps, loss, perStep * time.Duration(job.Steps-t.step)})
-		}
-		stopped := ctx.Err()
-		if job.Checkpoint != "" && (stopped != nil || t.step == job.Steps || time.Since(saved) >= job.CheckpointEvery) {
-			if err := t.writeCheckpoint(); err != nil {
-				return nil, err
-			}
-			saved = time.Now()
-		}
-		if stopped != nil {
-			return nil, stopped
-		}
+	if err := t.complete(ctx, from); err != nil {
+		return nil, err
 	}
 	if job.FitProfile || job.LearnProjection {
 		options, err := t.model.Kit().Options()

@@ -1,25 +1,26 @@
 package train
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"math"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/parallel"
+	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/sampler"
+	"github.com/sparsight/sparsight/pkg/sampling"
+	"github.com/sparsight/sparsight/pkg/weightfile"
 )
 
 // Trainer takes one step at a time. It is not safe for concurrent use.
 type Trainer struct {
-	job                      Job
-	model                    *model.Model
-	real, drawn, backgrounds *source
-	encoder                  *frame.Encoder
-	step                     int
-	crops                    []crop
+	*course
+	model    *model.Model
+	salience frame.EncoderOption
+	encoder  *frame.Encoder
 
 	detector   *learner
 	sampler    *learner           // nil if the model has none
@@ -28,13 +29,15 @@ type Trainer struct {
 
 // NewTrainer reads the job's images and compiles the model's forward and backward passes.
 func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) {
-	if err := job.Validate(); err != nil {
+	if job.Sampler == sampling.Learned.String() && m.Sampler == nil {
+		return nil, errors.Join(errors.New("the model has no learned sampler to train on"), sampler.Fits(m.Profile.Projection))
+	}
+	c, err := newCourse(ctx, job, m.Classes)
+	if err != nil {
 		return nil, err
 	}
-	t := &Trainer{job: job, model: m, encoder: frame.NewEncoder(m.Profile), crops: make([]crop, job.Batch)}
-	if err := t.loadSources(ctx); err != nil {
-		return nil, err
-	}
+	t := &Trainer{course: c, model: m, salience: frame.WithSalience(m.Kit().Salience())}
+	t.pupil, t.encoder = t, frame.NewEncoder(m.Profile, t.salience)
 	if job.LearnProjection {
 		t.projection = newProjectionLearner(m)
 	}
@@ -45,6 +48,7 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	if t.detector, err = newLearner(job, network.Graph, network.Levels, job.LearnProjection || m.Sampler != nil); err != nil {
 		return nil, err
 	}
+	t.cutsAhead = t.detector.remote()
 	if m.Sampler != nil {
 		graph := nn.NewTrainingGraph(m.Sampler.Weights)
 		_, verdicts := m.Sampler.Build(graph)
@@ -55,37 +59,27 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	return t, nil
 }
 
-func (t *Trainer) loadSources(ctx context.Context) (err error) {
-	job := t.job
-	if t.real, err = loadSource(ctx, job.Data, job.CacheBytes, job.Threads); err != nil {
-		return err
+func (t *Trainer) optimisers() []optimiser {
+	all := slices.Clone(t.detector.optimisers)
+	if t.sampler != nil {
+		all = append(all, t.sampler.optimisers...)
 	}
-	if len(t.real.byClass) == 0 {
-		return errors.New("the labels hold no object to learn from")
+	if t.projection != nil {
+		all = append(all, t.projection.optimisers[:]...)
 	}
-	if job.DrawnShare > 0 {
-		t.drawn = drawnSource(t.model.Classes, job.Threads)
-	}
-	if len(job.Backgrounds) > 0 {
-		t.backgrounds, err = backgroundSource(job.Backgrounds, job.CacheBytes/4)
-	}
-	return err
+	return all
 }
 
-// Close releases the plans.
-func (t *Trainer) Close() error {
+func (t *Trainer) store(file *safetensors.File) error { return t.model.Store(file, weightfile.Full) }
+
+func (t *Trainer) closePlans() error {
 	if t.sampler == nil {
 		return t.detector.Close()
 	}
 	return errors.Join(t.detector.Close(), t.sampler.Close())
 }
 
-// Step makes a batch, runs it forward and backward, and updates the weights.
-func (t *Trainer) Step() (loss Loss, err error) {
-	crops, err := t.cutBatch()
-	if err != nil {
-		return loss, err
-	}
+func (t *Trainer) study(crops []crop) (loss Loss, err error) {
 	if t.sampler != nil {
 		if err := t.grade(crops); err != nil {
 			return loss, err
@@ -99,18 +93,14 @@ func (t *Trainer) Step() (loss Loss, err error) {
 		return loss, err
 	}
 	loss.add(t.seedDetector(crops), 1)
-	if sum := loss.Total(); math.IsNaN(sum) || math.IsInf(sum, 0) {
-		return loss, errors.New("the loss is not finite: training has diverged")
-	}
-	if err := t.learn(crops); err != nil {
+	if err := checkFinite(loss); err != nil {
 		return loss, err
 	}
-	t.step++
-	return loss, nil
+	return loss, t.learn(crops)
 }
 
 func (t *Trainer) learn(crops []crop) error {
-	pace := float32(cmp.Or(t.job.Pace, 1)) * schedule(t.step, t.job.Steps)
+	pace := t.pace()
 	if err := t.detector.learn(t.step, pace); err != nil {
 		return err
 	}
@@ -126,7 +116,7 @@ func (t *Trainer) learn(crops []crop) error {
 	}
 	if t.projection != nil {
 		t.projection.update(crops, t.detector.input(), t.detector.inputGradient(), t.step, pace)
-		t.encoder = frame.NewEncoder(t.model.Profile)
+		t.encoder = frame.NewEncoder(t.model.Profile, t.salience)
 	}
 	return nil
 }
