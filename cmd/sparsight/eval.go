@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/batch"
+	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/eval"
 	"github.com/sparsight/sparsight/pkg/program"
@@ -24,7 +25,7 @@ type evalCommand struct {
 	Encoder    string        `env:"SPARSIGHT_EVAL_ENCODER" and:"services" placeholder:"ADDR" help:"Score through this running encoder."`
 	Detector   string        `env:"SPARSIGHT_EVAL_DETECTOR" and:"services" placeholder:"ADDR" help:"The detector that it sends to."`
 	ResultWait time.Duration `default:"2m" help:"How long to wait for each result from the detector."`
-	waitFlags
+	callFlags
 }
 
 func (c *evalCommand) Validate() error {
@@ -49,8 +50,13 @@ func (c *evalCommand) Run(ctx context.Context) error {
 		}
 		return evaluate(localPipeline(model, c.Options(), model.LeastScore))
 	}
+	id, err := c.LoadIdentity()
+	if err != nil {
+		return err
+	}
 	pipeline, err := batch.Connect(ctx, batch.Services{
-		Encoder: c.Encoder, Detector: c.Detector, Sampling: c.Sampling(), MinScore: new(float32), Wait: c.Wait, ResultWait: c.ResultWait,
+		Encoder: client.Target{Address: c.Encoder, Identity: id}, Detector: client.Target{Address: c.Detector, Identity: id},
+		Sampling: c.Sampling(), MinScore: new(float32), Wait: c.Wait, ResultWait: c.ResultWait,
 	})
 	if err != nil {
 		return err

@@ -4,58 +4,89 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strconv"
+	"strings"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/report"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/store"
 )
 
-type waitFlags struct {
-	Wait time.Duration `default:"5s" help:"How long to wait for a service to answer, or for room in an encoder's queue."`
+// callFlags are for the commands that call a service.
+type callFlags struct {
+	Wait time.Duration `default:"5s" help:"How long to wait for a service to answer, or for room in an encoder's spool."`
+	program.TLSFlags
+}
+
+type detectorFlags struct {
+	Detector string `default:"${detector}" placeholder:"ADDR" help:"The detector (default: ${default})."`
+	callFlags
+}
+
+func (f detectorFlags) connect(ctx context.Context) (*client.Detector, error) {
+	id, err := f.LoadIdentity()
+	if err != nil {
+		return nil, err
+	}
+	return client.ConnectDetector(ctx, client.Target{Address: f.Detector, Identity: id}, f.Wait)
 }
 
 type sendCommand struct {
 	Images  []string `arg:"" name:"image" help:"JPEG or PNG files, or folders of them."`
 	Encoder string   `default:"${encoder}" placeholder:"ADDR" help:"The encoder (default: ${default})."`
+	Urgent  bool     `help:"Put these frames ahead of the backlog."`
 	program.SamplingFlags
-	waitFlags
+	callFlags
 }
 
 func (c *sendCommand) Run(ctx context.Context) error {
-	encoder, err := client.ConnectEncoder(ctx, c.Encoder, c.Wait)
+	id, err := c.LoadIdentity()
+	if err != nil {
+		return err
+	}
+	encoder, err := client.ConnectEncoder(ctx, client.Target{Address: c.Encoder, Identity: id}, c.Wait)
 	if err != nil {
 		return err
 	}
 	defer encoder.Close()
-	return batch.Send(ctx, formatFlags{}.console(), batch.Images(c.Images), batch.Sending{Encoder: encoder, Sampling: c.Sampling()})
+	return batch.Send(ctx, formatFlags{}.console(), batch.Images(c.Images), batch.Sending{Encoder: encoder, Sampling: c.Sampling(), Urgent: c.Urgent})
 }
 
 type watchCommand struct {
-	Detector string         `default:"${detector}" placeholder:"ADDR" help:"The detector (default: ${default})."`
-	From     startingPoint  `default:"now" placeholder:"WHERE" help:"Where to begin: now (the default), start, or an offset."`
+	detectorFlags
+	From     startingPoint  `default:"now" placeholder:"WHERE" help:"Where to begin: now (the default), start, a time such as 2026-03-01T12:00:00Z, a time ago such as 10m, or a cursor."`
 	MinScore *program.Score `placeholder:"S" help:"Lowest score to report (default: the detector's)."`
 	Source   []string       `sep:"none" env:"SPARSIGHT_WATCH_SOURCE" placeholder:"NAME" help:"Only frames from this source. May be repeated."`
 	Class    []string       `placeholder:"NAME" help:"Only objects of these classes."`
 	Count    uint32         `placeholder:"N" help:"Exit after this many frames."`
 	formatFlags
-	waitFlags
 }
 
-// startingPoint is "now", "start" or an offset.
+// startingPoint is "now", "start", a time, a time ago or a cursor.
 type startingPoint string
 
 func (p startingPoint) apply(request *sparsightv1.SubscribeRequest) error {
-	switch offset, err := strconv.ParseUint(string(p), 10, 64); {
-	case err == nil:
-		request.Start = &sparsightv1.SubscribeRequest_FromOffset{FromOffset: offset}
-	case p == "start":
+	text := string(p)
+	ago, notDuration := time.ParseDuration(text)
+	when, notTime := time.Parse(time.RFC3339, strings.Replace(text, " ", "T", 1))
+	_, notCursor := store.ParseCursor(text)
+	switch {
+	case text == "now":
+	case text == "start":
 		request.Start = &sparsightv1.SubscribeRequest_FromStart{FromStart: true}
-	case p != "now":
-		return fmt.Errorf("%q is not now, start or an offset", string(p))
+	case notDuration == nil && ago != 0:
+		request.Start = &sparsightv1.SubscribeRequest_FromTime{FromTime: timestamppb.New(time.Now().Add(-ago.Abs()))}
+	case notTime == nil:
+		request.Start = &sparsightv1.SubscribeRequest_FromTime{FromTime: timestamppb.New(when)}
+	case notCursor == nil:
+		request.Start = &sparsightv1.SubscribeRequest_AfterCursor{AfterCursor: text}
+	default:
+		return fmt.Errorf("%q is not now, start, a time with its zone (2026-03-01T12:00:00Z), a time ago (10m) or a cursor", text)
 	}
 	return nil
 }
@@ -67,7 +98,7 @@ func (c *watchCommand) Run(ctx context.Context) error {
 	if err := c.From.apply(request); err != nil {
 		return err
 	}
-	detector, err := client.ConnectDetector(ctx, c.Detector, c.Wait)
+	detector, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
@@ -78,4 +109,19 @@ func (c *watchCommand) Run(ctx context.Context) error {
 	}
 	report.Note(os.Stderr, "watching "+c.Detector)
 	return batch.Watch(ctx, c.console(), events, int(c.Count))
+}
+
+type replayCommand struct{ detectorFlags }
+
+func (c *replayCommand) Run(ctx context.Context) error {
+	detector, err := c.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer detector.Close()
+	frames, err := detector.Replay(ctx)
+	if err == nil {
+		_, err = fmt.Println("queued", report.Count(int(frames), "frame"), "again")
+	}
+	return err
 }

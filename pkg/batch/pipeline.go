@@ -10,6 +10,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
@@ -66,7 +67,7 @@ func readFrame(_ context.Context, in Input) (encodedFile, error) {
 
 // Services says how to reach a running encoder and the detector that it sends to.
 type Services struct {
-	Encoder, Detector string
+	Encoder, Detector client.Target
 	Sampling          *sparsightv1.Sampling
 	// MinScore, when nil, is the model's default.
 	MinScore *float32
@@ -97,7 +98,7 @@ func Connect(ctx context.Context, services Services) (*Remote, error) {
 		return nil, errors.Join(err, encoder.Close())
 	}
 	r := &Remote{
-		sending: Sending{encoder, services.Sampling}, detector: detector,
+		sending: Sending{Encoder: encoder, Sampling: services.Sampling}, detector: detector,
 		patience: services.ResultWait, early: map[uint64]*sparsightv1.SubscribeResponse{},
 	}
 	ctx, r.end = context.WithCancelCause(ctx)
@@ -153,8 +154,11 @@ func (r *Remote) await(sent *sparsightv1.FrameInfo) (*sparsightv1.SubscribeRespo
 		if event.GetGap() != nil {
 			return nil, errors.New("results left the detector's log before they were read")
 		}
-		info := cmp.Or(event.GetResult().GetInfo(), event.GetFailure().GetInfo())
-		if info.GetSource() == sent.GetSource() && info.GetEpoch() == sent.GetEpoch() {
+		// The detector may know the source by another name, its certificate's, but an epoch is random.
+		if info := wire.EventInfo(event); info.GetEpoch() == sent.GetEpoch() {
+			if held := event.GetHeld(); held != nil {
+				return nil, errors.New(report.Held(held))
+			}
 			r.early[info.GetSequence()] = event
 		}
 	}

@@ -22,6 +22,7 @@ import (
 type Sending struct {
 	Encoder  *client.Encoder
 	Sampling *sparsightv1.Sampling
+	Urgent   bool
 }
 
 func (s Sending) send(ctx context.Context, in Input) (*sparsightv1.EncodeResponse, error) {
@@ -29,7 +30,7 @@ func (s Sending) send(ctx context.Context, in Input) (*sparsightv1.EncodeRespons
 	if err != nil {
 		return nil, err
 	}
-	response, err := s.Encoder.Encode(ctx, &sparsightv1.EncodeRequest{Image: data, Name: in.Name(), Sampling: s.Sampling})
+	response, err := s.Encoder.Encode(ctx, &sparsightv1.EncodeRequest{Image: data, Name: in.Name(), Sampling: s.Sampling, Urgent: s.Urgent})
 	if err == nil {
 		return response, nil
 	}
@@ -74,44 +75,51 @@ func Send(ctx context.Context, console Console, inputs []Input, sending Sending)
 		return fatal(err)
 	})
 	if last != nil && !last.GetLinkUp() {
-		report.Note(console.Err, fmt.Sprintf("the encoder has no link to its detector yet, and holds %s in memory", report.Count(int(last.GetQueuedFrames()), "frame")))
+		report.Note(console.Err, fmt.Sprintf("the encoder has no link to its detector yet, and holds %s on disk", report.Count(int(last.GetQueuedFrames()), "frame")))
 	}
 	return err
 }
 
 // Watch prints a subscription's events until ctx ends or, unless count is zero, count frames have come.
 func Watch(ctx context.Context, console Console, events *client.Subscription, count int) error {
-	var frames, lost int
-	var offset uint64
+	var frames, failed, gaps int
+	events.OnChange = func(broken error) {
+		if broken != nil {
+			report.Note(console.Err, fmt.Sprintf("lost the detector, and will resume: %v", broken))
+		} else {
+			report.Note(console.Err, "resumed")
+		}
+	}
 	for count == 0 || frames < count {
 		event, err := events.Next()
-		if ctx.Err() != nil {
+		if err != nil && ctx.Err() != nil {
 			break
 		}
-		if err != nil && offset == 0 {
+		if err != nil {
 			return fmt.Errorf("the subscription ended: %w", err)
 		}
-		if err != nil {
-			return fmt.Errorf("the subscription ended after offset %d: %w", offset, err)
-		}
-		offset = event.GetOffset()
 		switch e := event.GetEvent().(type) {
 		case *sparsightv1.SubscribeResponse_Result:
 			frames++
-			if err := report.Result(console.Out, console.Format, e.Result); err != nil {
+			if err := report.Event(console.Out, console.Format, e.Result, event.GetCursor()); err != nil {
 				return err
 			}
 		case *sparsightv1.SubscribeResponse_Failure:
 			frames++
-			lost++
+			failed++
 			report.Note(console.Err, fmt.Sprintf("%s: %s", report.Name(e.Failure.GetInfo()), e.Failure.GetRefusal().GetMessage()))
+		case *sparsightv1.SubscribeResponse_Held:
+			report.Note(console.Err, report.Held(e.Held))
 		case *sparsightv1.SubscribeResponse_Gap:
-			lost += int(e.Gap.GetMissed())
-			report.Note(console.Err, fmt.Sprintf("missed %s, up to offset %d, which the detector no longer holds", report.Count(int(e.Gap.GetMissed()), "frame"), event.GetOffset()))
+			gaps++
+			report.Note(console.Err, report.Gap(e.Gap))
 		}
 	}
-	if lost > 0 {
-		return fmt.Errorf("%s failed or went missing", report.Count(lost, "frame"))
+	if cursor := events.Cursor(); cursor != "" && ctx.Err() != nil {
+		report.Note(console.Err, "to go on from here, use --from "+cursor)
+	}
+	if failed+gaps > 0 {
+		return fmt.Errorf("%s failed, and the log had %s", report.Count(failed, "frame"), report.Count(gaps, "gap"))
 	}
 	return nil
 }

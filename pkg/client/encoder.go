@@ -2,22 +2,23 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"slices"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/sparsight/sparsight/pkg/identity"
+	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
 const (
-	partBytes  = 1 << 20
-	retryPause = 100 * time.Millisecond
+	partBytes    = 1 << 20
+	retryPause   = 50 * time.Millisecond
+	longestPause = time.Second
 )
 
 // Encoder is a connection to an encoder. It is safe for concurrent use.
@@ -27,9 +28,9 @@ type Encoder struct {
 	patience time.Duration
 }
 
-// ConnectEncoder waits up to patience for an encoder to answer. Encode waits as long for room in its queue.
-func ConnectEncoder(ctx context.Context, address string, patience time.Duration) (*Encoder, error) {
-	conn, err := connect(ctx, address, sparsightv1.EncoderService_ServiceDesc.ServiceName, "encoder", patience)
+// ConnectEncoder waits up to patience for an encoder to answer. Encode waits as long for room in its spool, or for it to come back.
+func ConnectEncoder(ctx context.Context, target Target, patience time.Duration) (*Encoder, error) {
+	conn, err := connect(ctx, target, sparsightv1.EncoderService_ServiceDesc.ServiceName, "encoder", identity.Device, patience)
 	if err != nil {
 		return nil, err
 	}
@@ -39,17 +40,24 @@ func ConnectEncoder(ctx context.Context, address string, patience time.Duration)
 // Close ends the connection.
 func (e *Encoder) Close() error { return e.conn.Close() }
 
-// Encode sends an image of any size. It retries only a full encoder, which has kept nothing of
-// the call, so it never makes two frames of one image.
+// Encode sends an image of any size. It retries an encoder that is full or out of reach, under one
+// request id, so it never makes two frames of one image.
 func (e *Encoder) Encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
-	giveUp := time.Now().Add(e.patience)
-	for {
+	if request.GetRequestId() == "" {
+		request = wire.WithImage(request, request.GetImage())
+		request.RequestId = rand.Text()
+	}
+	var giveUp time.Time
+	for pause := retryPause; ; pause = min(pause*3/2, longestPause) {
 		response, err := e.encodeOnce(ctx, request)
-		if status.Code(err) != codes.ResourceExhausted || time.Now().After(giveUp) {
+		if giveUp.IsZero() {
+			giveUp = time.Now().Add(e.patience)
+		}
+		if !passing(err) || time.Now().After(giveUp) {
 			return response, plain(ctx, err)
 		}
 		select {
-		case <-time.After(retryPause):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
@@ -67,7 +75,7 @@ func (e *Encoder) encodeOnce(ctx context.Context, request *sparsightv1.EncodeReq
 	if err != nil {
 		return nil, err
 	}
-	part := &sparsightv1.EncodeStreamRequest{Request: withoutImage(request), SizeBytes: uint64(len(image))}
+	part := &sparsightv1.EncodeStreamRequest{Request: wire.WithImage(request, nil), SizeBytes: uint64(len(image))}
 	for data := range slices.Chunk(image, partBytes) {
 		part.Data = data
 		if err := stream.Send(part); errors.Is(err, io.EOF) {
@@ -79,15 +87,4 @@ func (e *Encoder) encodeOnce(ctx context.Context, request *sparsightv1.EncodeReq
 	}
 	reply, err := stream.CloseAndRecv()
 	return reply.GetResponse(), err
-}
-
-// withoutImage is a shallow copy, since proto.Clone would copy the image too.
-func withoutImage(request *sparsightv1.EncodeRequest) *sparsightv1.EncodeRequest {
-	header := &sparsightv1.EncodeRequest{}
-	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
-		header.ProtoReflect().Set(field, value)
-		return true
-	})
-	header.Image = nil
-	return header
 }

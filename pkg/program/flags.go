@@ -12,9 +12,12 @@ import (
 
 // SamplingFlags say how to spend bytes on an image. What is not given takes the encoder's default.
 type SamplingFlags struct {
-	Sampler string   `placeholder:"NAME" help:"How blocks share the measurements: ${samplers}."`
-	Rate    positive `placeholder:"SR" help:"Measurements per pixel, up to 1."`
-	BPP     positive `name:"bpp" placeholder:"X" help:"Most bits per pixel that a whole frame may cost."`
+	Sampler  string    `placeholder:"NAME" help:"How blocks share the measurements: ${samplers}."`
+	Rate     positive  `placeholder:"SR" help:"Measurements per pixel, up to 1."`
+	BPP      positive  `name:"bpp" placeholder:"X" help:"Most bits per pixel that a whole frame may cost."`
+	MaxBytes byteCount `placeholder:"N" help:"Most bytes that a whole frame may cost."`
+	RateHigh positive  `placeholder:"SR" help:"With the saliency sampler, the rate of salient blocks."`
+	RateLow  positive  `placeholder:"SR" help:"With the saliency sampler, the rate of the other blocks."`
 }
 
 // Validate is called by the flag parser.
@@ -22,12 +25,18 @@ func (f SamplingFlags) Validate() error { return f.Options().Validate() }
 
 // Options is for an encoder in this process.
 func (f SamplingFlags) Options() frame.Options {
-	return frame.Options{Sampler: f.Sampler, Rate: float64(f.Rate), BitsPerPixel: float64(f.BPP)}
+	return frame.Options{
+		Sampler: f.Sampler, Rate: float64(f.Rate), RateHigh: float64(f.RateHigh), RateLow: float64(f.RateLow),
+		BitsPerPixel: float64(f.BPP), MaxBytes: int(f.MaxBytes),
+	}
 }
 
 // Sampling is for a running encoder.
 func (f SamplingFlags) Sampling() *sparsightv1.Sampling {
-	return &sparsightv1.Sampling{Sampler: f.Sampler, Rate: float64(f.Rate), BitsPerPixel: float64(f.BPP)}
+	return &sparsightv1.Sampling{
+		Sampler: f.Sampler, Rate: float64(f.Rate), RateHigh: float64(f.RateHigh), RateLow: float64(f.RateLow),
+		BitsPerPixel: float64(f.BPP), MaxBytes: uint32(f.MaxBytes),
+	}
 }
 
 // positive refuses a typed zero, which further on would mean the default.
@@ -39,6 +48,17 @@ func (p *positive) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a number above zero", text)
 	}
 	*p = positive(value)
+	return nil
+}
+
+type byteCount uint32
+
+func (c *byteCount) UnmarshalText(text []byte) error {
+	value, err := strconv.ParseUint(string(text), 10, 31)
+	if err != nil || value == 0 {
+		return fmt.Errorf("%q is not a whole number of bytes above zero", text)
+	}
+	*c = byteCount(value)
 	return nil
 }
 

@@ -31,6 +31,17 @@ type resultLine struct {
 	Height     uint32          `json:"height"`
 	Bytes      uint32          `json:"bytes"`
 	Detections []detectionLine `json:"detections"`
+	*origin
+}
+
+// origin is what only a detector's log knows of a result.
+type origin struct {
+	Source string `json:"source"`
+	// Epoch is below 2⁵³, so JavaScript reads it exactly.
+	Epoch    uint64 `json:"epoch"`
+	Sequence uint64 `json:"sequence"`
+	Model    string `json:"model"`
+	Cursor   string `json:"cursor"`
 }
 
 type detectionLine struct {
@@ -41,8 +52,34 @@ type detectionLine struct {
 
 // Result prints one frame's detections in a single write.
 func Result(w io.Writer, format Format, result *sparsightv1.Result) error {
+	return write(w, format, result, nil)
+}
+
+// Event is Result for one that came from a detector's log.
+func Event(w io.Writer, format Format, result *sparsightv1.Result, cursor string) error {
 	info := result.GetInfo()
-	line := resultLine{info.GetName(), info.GetWidth(), info.GetHeight(), info.GetSizeBytes(), []detectionLine{}}
+	return write(w, format, result, &origin{info.GetSource(), info.GetEpoch(), info.GetSequence(), result.GetModelId(), cursor})
+}
+
+// Held says why a frame has no result yet.
+func Held(held *sparsightv1.Held) string {
+	return fmt.Sprintf("%s waits until the detector has a model for sensing profile %s", Name(held.GetInfo()), held.GetProfileId())
+}
+
+// Gap says what a subscriber has missed.
+func Gap(gap *sparsightv1.Gap) string {
+	switch {
+	case gap.GetLogReplaced():
+		return "the detector's log has been replaced: frames may be missing"
+	case gap.GetMissed() == 0:
+		return "the detector's log no longer reaches back that far: frames may be missing"
+	}
+	return fmt.Sprintf("missed up to %s, which the detector no longer holds", Count(int(gap.GetMissed()), "frame"))
+}
+
+func write(w io.Writer, format Format, result *sparsightv1.Result, from *origin) error {
+	info := result.GetInfo()
+	line := resultLine{info.GetName(), info.GetWidth(), info.GetHeight(), info.GetSizeBytes(), []detectionLine{}, from}
 	for _, d := range result.GetDetections() {
 		b := d.GetBox()
 		line.Detections = append(line.Detections, detectionLine{d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}})

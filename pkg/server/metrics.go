@@ -1,6 +1,7 @@
 package server
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"net/http"
@@ -11,6 +12,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
+
+	"github.com/sparsight/sparsight/pkg/identity"
 )
 
 // MetricsOff, as Config.MetricsListen, serves no metrics.
@@ -25,6 +28,14 @@ func NewRegistry() *prometheus.Registry {
 		collectors.NewBuildInfoCollector(),
 	)
 	return registry
+}
+
+// Truth is a boolean as a gauge's value.
+func Truth(b bool) float64 {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 type metricsServer struct {
@@ -46,10 +57,16 @@ func listenForMetrics(config Config, log *zap.Logger, registry *prometheus.Regis
 	if err != nil {
 		return nil, err
 	}
+	if config.secure() || !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		if config.Identity == nil {
+			return nil, errors.Join(needsTLS(listener.Addr().String()), listener.Close())
+		}
+		listener = tls.NewListener(listener, config.Identity.ServerConfig(identity.Monitor, identity.Operator))
+	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	return &metricsServer{listener, &http.Server{
-		Handler: routes, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+		Handler: routes, ErrorLog: zap.NewStdLog(zap.NewNop()), ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 	}}, nil
 }
 

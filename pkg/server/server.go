@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/health"
@@ -26,10 +27,13 @@ import (
 	"google.golang.org/grpc/reflection"
 	"google.golang.org/grpc/status"
 	"google.golang.org/grpc/tap"
+
+	"github.com/sparsight/sparsight/pkg/identity"
 )
 
 const (
 	maxStreamsPerConnection = 1024
+	maxConnections          = 4096
 	maxHeaderBytes          = 64 << 10
 )
 
@@ -41,23 +45,32 @@ type Config struct {
 	MetricsListen        string
 	DefaultMetricsListen string
 	StopTimeout          time.Duration
+	// Identity turns mutual TLS on. Without one, the server listens on loopback only.
+	Identity *identity.Identity
+	// PlainLocal serves loopback addresses without TLS, though there is an Identity.
+	PlainLocal bool
 }
 
 // Flags are those that both services take, beside their own --listen.
 type Flags struct {
 	MetricsListen string        `placeholder:"ADDR" help:"Address for Prometheus metrics, or 'off' (default: ${metrics_listen}, or a free port if that is taken)."`
+	DataDir       string        `type:"path" placeholder:"DIR" help:"Folder for the state on disk (default: one for this port, in ~/.local/state/sparsight)."`
 	StopTimeout   time.Duration `default:"10s" help:"How long to finish work after SIGTERM or SIGINT."`
 	LogFlags
 }
 
 // Config joins the flags with a service's own addresses.
-func (f Flags) Config(listen, defaultMetricsListen string) Config {
-	return Config{Listen: listen, MetricsListen: f.MetricsListen, DefaultMetricsListen: defaultMetricsListen, StopTimeout: f.StopTimeout}
+func (f Flags) Config(listen, defaultMetricsListen string, id *identity.Identity) Config {
+	return Config{Listen: listen, MetricsListen: f.MetricsListen, DefaultMetricsListen: defaultMetricsListen, StopTimeout: f.StopTimeout, Identity: id}
 }
 
 // API is what a service puts on the network.
 type API struct {
 	Description *grpc.ServiceDesc
+	// Role is the one that the service's own certificate must have.
+	Role identity.Role
+	// Callers are the roles that may make each call, by full method name. Under TLS, nobody may make the others.
+	Callers map[string][]identity.Role
 	// Gates limit calls, by full method name.
 	Gates   map[string]*Gate
 	Options []grpc.ServerOption
@@ -93,27 +106,27 @@ type Server struct {
 
 // Listen binds the server's addresses. The caller must go on to Serve.
 func Listen(config Config, service Service, log *zap.Logger, registry *prometheus.Registry) (*Server, error) {
-	if config.Listen == "" {
-		// net.Listen would take this to mean every interface.
-		return nil, errors.New("the address to listen on is empty")
+	if err := config.Check(service.API().Role); err != nil {
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", config.Listen)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, service: service, api: service.API(), log: log, listener: listener, health: health.NewServer()}
+	s := &Server{config: config, service: service, api: service.API(), log: log, listener: netutil.LimitListener(listener, maxConnections), health: health.NewServer()}
 	if s.metrics, err = listenForMetrics(config, log, registry); err != nil {
 		return nil, errors.Join(fmt.Errorf("metrics: %w", err), listener.Close())
 	}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.refused = promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
-		Name: "sparsight_calls_refused_total", Help: "Calls turned away because too many were in hand.",
-	}, []string{"method"})
+		Name: "sparsight_calls_refused_total", Help: "Calls turned away for a limit, or for the caller's role.",
+	}, []string{"method", "reason"})
 
 	calls := grpcprom.NewServerMetrics(grpcprom.WithServerHandlingTimeHistogram())
 	registry.MustRegister(calls)
 	onPanic := recovery.WithRecoveryHandler(func(value any) error { return Panicked(log, value) })
 	s.grpc = grpc.NewServer(append([]grpc.ServerOption{
+		grpc.Creds(s.credentials(registry)),
 		grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor(), s.logUnary, recovery.UnaryServerInterceptor(onPanic)),
 		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor(), s.logStream, recovery.StreamServerInterceptor(onPanic)),
 		grpc.InTapHandle(s.callContext),
@@ -166,10 +179,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		group.Add(s.metrics.serve, func(error) { s.metrics.close() })
 	}
 
-	s.log.Info("listening", zap.String("address", s.Addr()), zap.String("metrics", s.MetricsAddr()))
-	if address, ok := s.listener.Addr().(*net.TCPAddr); ok && !address.IP.IsLoopback() {
-		s.log.Warn("listening beyond loopback without TLS or authentication: keep this port on a private network")
-	}
+	s.log.Info("listening", zap.String("address", s.Addr()), zap.String("metrics", s.MetricsAddr()), zap.Bool("tls", s.config.secure()))
 	err := group.Run()
 	s.log.Info("stopped")
 	return errors.Join(err, drainErr)
@@ -246,14 +256,19 @@ func (s *Server) gated(description grpc.ServiceDesc) *grpc.ServiceDesc {
 	return &description
 }
 
-// passage returns a function that runs a call inside the method's gate, if it has one.
+// passage returns a function that checks the caller, and runs a call inside the method's gate if it has one.
 func (s *Server) passage(method string) func(context.Context, func() error) error {
-	gate := s.api.Gates["/"+s.api.Description.ServiceName+"/"+method]
-	if gate == nil {
-		return func(_ context.Context, call func() error) error { return call() }
-	}
-	refused := s.refused.WithLabelValues(method)
+	fullName := "/" + s.api.Description.ServiceName + "/" + method
+	gate, refused, denied := s.api.Gates[fullName], s.refused.WithLabelValues(method, "limit"), s.refused.WithLabelValues(method, "role")
 	return func(ctx context.Context, call func() error) error {
+		if err := s.authorise(ctx, fullName); err != nil {
+			denied.Inc()
+			s.logCall(ctx, fullName, time.Now(), err)
+			return err
+		}
+		if gate == nil {
+			return call()
+		}
 		if err := gate.enter(ctx); err != nil {
 			if status.Code(err) == codes.ResourceExhausted {
 				refused.Inc()

@@ -17,6 +17,8 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
+	"github.com/sparsight/sparsight/pkg/client"
+	"github.com/sparsight/sparsight/pkg/identity"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
@@ -185,5 +187,18 @@ func TestOnlyTheDefaultMetricsPortGivesWay(t *testing.T) {
 	}
 	if _, err := Listen(Config{Listen: "127.0.0.1:0", MetricsListen: taken}, newFake(Limit{}), zap.NewNop(), NewRegistry()); err == nil {
 		t.Error("a taken address that was asked for gave no error")
+	}
+}
+
+func TestBeyondLoopbackNeedsTLS(t *testing.T) {
+	for _, address := range []string{":7410", "0.0.0.0:7410", "[::]:7410", "192.0.2.1:7410", "ground.example:7410"} {
+		for _, err := range []error{
+			Config{Listen: address}.Check(""), Config{Listen: "localhost:0", MetricsListen: address}.Check(""),
+			Config{Listen: address, Identity: &identity.Identity{}, PlainLocal: true}.Check(""), client.Target{Address: "192.0.2.1:7420"}.Check(),
+		} {
+			if err == nil || !strings.Contains(err.Error(), "needs mutual TLS") {
+				t.Errorf("%s gave %v", address, err)
+			}
+		}
 	}
 }

@@ -5,14 +5,18 @@ package wire
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/frame"
@@ -34,10 +38,38 @@ const (
 	MaxPayloadBytes = 64 << 20
 	// MaxMessageBytes leaves room for the fields around a payload.
 	MaxMessageBytes = MaxPayloadBytes + 64<<10
-	// IngestWindow is the most frames that a sender may leave unanswered on a stream. The detector
-	// remembers that many per sender, so it knows every frame that can come again.
-	IngestWindow = 256
+	// MaxIngestBytes is the largest request on an Ingest stream. Larger frames go in parts.
+	MaxIngestBytes = 4 << 20
+	// IngestWindow is the most frames that a sender may leave unacknowledged. The detector keeps
+	// receipts for twice as many, so it knows every frame that can come again.
+	IngestWindow = 32
+	// HeartbeatInterval is how often a detector speaks to a sender that it is holding back.
+	HeartbeatInterval = 2 * time.Second
+	// CursorHeader gives the place in the log where a subscription begins.
+	CursorHeader = "sparsight-cursor"
 )
+
+// Digest names a marshalled frame in parts and receipts.
+func Digest(data []byte) uint64 {
+	sum := sha256.Sum256(data)
+	return binary.BigEndian.Uint64(sum[:])
+}
+
+// EventInfo describes the frame that an event is about, if there is one.
+func EventInfo(event *sparsightv1.SubscribeResponse) *sparsightv1.FrameInfo {
+	return cmp.Or(event.GetResult().GetInfo(), event.GetFailure().GetInfo(), event.GetHeld().GetInfo())
+}
+
+// WithImage is a shallow copy of a request, with another image. proto.Clone would copy the old one.
+func WithImage(request *sparsightv1.EncodeRequest, image []byte) *sparsightv1.EncodeRequest {
+	shallow := &sparsightv1.EncodeRequest{}
+	request.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		shallow.ProtoReflect().Set(field, value)
+		return true
+	})
+	shallow.Image = image
+	return shallow
+}
 
 // Info describes a frame whose marshalled form has size bytes.
 func Info(f *sparsightv1.Frame, size int) *sparsightv1.FrameInfo {

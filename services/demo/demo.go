@@ -14,12 +14,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sparsight/sparsight/pkg/batch"
+	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/scene"
 	"github.com/sparsight/sparsight/pkg/server"
+	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/pkg/terminal"
 	"github.com/sparsight/sparsight/services/detector"
+	"github.com/sparsight/sparsight/services/detector/store"
 	"github.com/sparsight/sparsight/services/encoder"
 )
 
@@ -50,10 +53,18 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	}
 	log := server.LogFlags{LogLevel: zap.ErrorLevel, LogFormat: "console"}.Logger()
 
-	ground, err := detector.New(detector.Config{Model: config.Model, HistoryBytes: 16 << 20}, log, prometheus.NewRegistry())
+	state, err := os.MkdirTemp("", "sparsight-demo-")
 	if err != nil {
 		return err
 	}
+	defer os.RemoveAll(state)
+	ground, err := detector.New(ctx, detector.Config{Models: detector.Fixed(config.Model), Workers: 2, Store: store.Config{
+		Folder: state, Limits: store.Limits{QueueBytes: 1 << 30, SourceFrames: 16, SourceBytes: 256 << 20, LogBytes: 256 << 20, LogAge: time.Hour},
+	}}, log, prometheus.NewRegistry())
+	if err != nil {
+		return err
+	}
+	defer ground.Close()
 	detectorAddress, stopDetector, err := serve(ground, log)
 	if err != nil {
 		return err
@@ -61,12 +72,13 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	defer func() { err = errors.Join(err, stopDetector()) }()
 
 	edge, err := encoder.New(encoder.Config{
-		Detector: detectorAddress, Source: "demo", Profile: config.Model.Profile, Options: config.Options,
-		Workers: 2, QueueFrames: 16, QueueBytes: 256 << 20,
+		Detector: client.Target{Address: detectorAddress}, Source: "demo", Profile: config.Model.Profile, Options: config.Options,
+		Workers: 2, Folder: state, Spool: spool.Limits{Frames: 16, Bytes: 256 << 20},
 	}, log, prometheus.NewRegistry())
 	if err != nil {
 		return err
 	}
+	defer edge.Close()
 	encoderAddress, stopEncoder, err := serve(edge, log)
 	if err != nil {
 		return err
@@ -74,7 +86,9 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	defer func() { err = errors.Join(err, stopEncoder()) }()
 
 	fmt.Fprintf(console.Out, "The encoder at %s sends frames to the detector at %s.\n\n", encoderAddress, detectorAddress)
-	pipeline, err := batch.Connect(ctx, batch.Services{Encoder: encoderAddress, Detector: detectorAddress, Wait: patience, ResultWait: patience})
+	pipeline, err := batch.Connect(ctx, batch.Services{
+		Encoder: client.Target{Address: encoderAddress}, Detector: client.Target{Address: detectorAddress}, Wait: patience, ResultWait: patience,
+	})
 	if err != nil {
 		return err
 	}

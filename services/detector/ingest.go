@@ -1,70 +1,103 @@
 package detector
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"slices"
+	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/store"
 )
 
-// Ingest implements sparsightv1.DetectorServiceServer. A frame is answered only once its event
-// is in the log, so whatever a dying detector had not finished is still with its sender, and a
-// busy detector holds senders back through flow control.
+const (
+	maxLossBytes = 4 << 10
+	// answerDelay is the longest that an answer waits for more requests to share it.
+	answerDelay = 100 * time.Millisecond
+)
+
+// ingestion is one Ingest stream.
+type ingestion struct {
+	*Service
+	stream sparsightv1.DetectorService_IngestServer
+	ctx    context.Context
+	caller identity.Peer // empty without TLS
+	sender store.Sender
+	// receipts are the latest frames stored. Only a sender that names its spool has them kept.
+	receipts     []uint64
+	keepReceipts bool
+	unsaved      bool
+
+	received uint64
+	refusals []*sparsightv1.RefusedFrame
+	sent     uint64 // the count in the last answer
+	answered time.Time
+}
+
+// Ingest implements sparsightv1.DetectorServiceServer. While a frame cannot be stored the stream is
+// not read, so a full queue or a failed disk holds senders back and refuses nothing.
 func (s *Service) Ingest(stream sparsightv1.DetectorService_IngestServer) error {
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
 	s.metrics.encoders.Inc()
 	defer s.metrics.encoders.Dec()
-	ctx := stream.Context()
+	ctx, end := context.WithCancelCause(stream.Context())
+	defer end(nil)
+	defer context.AfterFunc(s.stopping, func() { end(server.Stopping()) })()
+	in := &ingestion{Service: s, stream: stream, ctx: ctx, answered: time.Now()}
+	in.caller, _ = identity.Caller(ctx)
+	// Reads and writes cannot be interrupted but by ending the call, so they happen elsewhere.
+	done := make(chan error, 1)
 	arrivals := receive(stream)
-	for index := uint64(0); ; index++ {
-		var next arrival
-		select {
-		case next = <-arrivals:
-		case <-s.stopping.Done():
-		case <-ctx.Done():
-			return wire.Status(ctx.Err())
-		}
-		switch {
-		case s.stopping.Err() != nil:
-			return server.Stopping()
-		case errors.Is(next.err, io.EOF):
-			return nil
-		case next.err != nil:
-			return next.err
-		}
-		answer, err := s.ingest(ctx, next.frame)
-		if err != nil {
+	go func() {
+		defer func() {
+			if value := recover(); value != nil {
+				done <- server.Panicked(s.log, value)
+			}
+		}()
+		done <- in.run(arrivals, end)
+	}()
+	select {
+	case err := <-done:
+		if ctx.Err() == nil {
 			return wire.Status(err)
 		}
-		answer.Index = index
-		if err := stream.Send(answer); err != nil {
-			return err
-		}
+	case <-ctx.Done():
 	}
+	return wire.Status(context.Cause(ctx))
 }
 
 type arrival struct {
-	frame []byte
-	err   error
+	request *sparsightv1.IngestRequest
+	err     error
 }
 
-// receive reads in the background, since Recv cannot be interrupted but by ending the call.
 func receive(stream sparsightv1.DetectorService_IngestServer) <-chan arrival {
-	arrivals := make(chan arrival)
+	arrivals := make(chan arrival, 1)
 	go func() {
 		for {
 			request, err := stream.Recv()
+			if proto.Size(request) > wire.MaxIngestBytes {
+				request, err = nil, status.Errorf(codes.InvalidArgument, "a request may have %d bytes: send a larger frame in parts", wire.MaxIngestBytes)
+			}
 			select {
-			case arrivals <- arrival{request.GetFrame(), err}:
+			case arrivals <- arrival{request, err}:
 			case <-stream.Context().Done():
 				return
 			}
@@ -76,51 +109,199 @@ func receive(stream sparsightv1.DetectorService_IngestServer) <-chan arrival {
 	return arrivals
 }
 
-// ingest settles one frame. Its error means that ctx ended first, and the frame must come again.
-func (s *Service) ingest(ctx context.Context, data []byte) (*sparsightv1.IngestResponse, error) {
-	s.metrics.frameBytes.Add(float64(len(data)))
-	f, err := frame.Unmarshal(data)
-	if err != nil {
-		return s.publish(&event{refusal: wire.Refusal(err)}), nil
-	}
-	e := &event{info: wire.Info(f, len(data))}
-	repeat, refusal, conflict := s.repeats.find(f)
-	if !repeat && conflict == nil {
-		found, err := s.detect(ctx, f, s.model.LeastScore)
-		if err != nil && ctx.Err() != nil {
-			return nil, ctx.Err()
+func (in *ingestion) run(arrivals <-chan arrival, end context.CancelCauseFunc) error {
+	for {
+		var next arrival
+		select {
+		case next = <-arrivals:
+		case <-in.ctx.Done():
+			return in.ctx.Err()
 		}
-		if err != nil {
-			refusal = wire.Refusal(err)
+		if errors.Is(next.err, io.EOF) {
+			return in.answer()
 		}
-		// A clone, so that the log does not pin the model's larger buffer.
-		e.found, e.refusal = slices.Clone(found), refusal
-		// The frame may have come on another stream in the meantime.
-		repeat, conflict = s.repeats.settle(f, refusal)
+		if next.err != nil {
+			return next.err
+		}
+		if in.received == 0 {
+			leave, err := in.join(next.request.GetReport(), end)
+			if err != nil {
+				return err
+			}
+			defer leave()
+			defer in.uploads.abandon(in.sender)
+		}
+		if err := in.handle(next.request); err != nil {
+			return err
+		}
+		if in.received++; len(arrivals) == 0 || time.Since(in.answered) > answerDelay {
+			if err := in.answer(); err != nil {
+				return err
+			}
+		}
 	}
-	if repeat {
-		s.metrics.repeated.Inc()
-		return &sparsightv1.IngestResponse{Repeat: true, Refusal: refusal}, nil
-	}
-	if conflict != nil {
-		e.found, e.refusal = nil, wire.Refusal(conflict)
-	}
-	return s.publish(e), nil
 }
 
-func (s *Service) publish(e *event) *sparsightv1.IngestResponse {
-	if e.refusal != nil {
-		s.metrics.refused.Inc()
-		s.log.Warn("refused a frame", wire.LogFrame(e.info), zap.String("reason", e.refusal.GetMessage()))
-	} else {
-		s.metrics.detected.Inc()
-		s.log.Debug("detected", wire.LogFrame(e.info))
+func (in *ingestion) join(report *sparsightv1.DeviceReport, end context.CancelCauseFunc) (leave func(), err error) {
+	if len(report.GetSource()) > frame.MaxNameBytes {
+		return nil, status.Errorf(codes.InvalidArgument, "a source may have at most %d bytes", frame.MaxNameBytes)
 	}
-	for _, d := range e.found {
-		if d.Score >= s.model.DefaultMinScore {
-			s.metrics.detections[d.Class].Inc()
+	in.keepReceipts = report.GetSpoolId() != 0
+	in.sender = store.Sender{Source: cmp.Or(in.caller.Name, report.GetSource()), Spool: cmp.Or(report.GetSpoolId(), mathrand.Uint64())}
+	return in.fleet.join(in.sender, report.GetVersion(), in.caller.Expires, end)
+}
+
+func (in *ingestion) handle(request *sparsightv1.IngestRequest) error {
+	switch content := request.GetContent().(type) {
+	case *sparsightv1.IngestRequest_Report:
+		if in.fleet.note(in.sender.Source, content.Report); in.received == 0 {
+			return in.resume()
+		}
+		return nil
+	case *sparsightv1.IngestRequest_Loss:
+		return in.loss(content.Loss)
+	case *sparsightv1.IngestRequest_Part:
+		var whole []byte
+		var bad error
+		err := in.patiently(func() error {
+			if whole, bad = in.uploads.add(in.sender, content.Part); errors.Is(bad, errNoUploadRoom) {
+				return bad
+			}
+			return nil
+		})
+		if err = cmp.Or(err, bad); err != nil || whole == nil {
+			return err
+		}
+		return in.frame(whole, request.GetUrgent())
+	default:
+		return in.frame(request.GetFrame(), request.GetUrgent())
+	}
+}
+
+func (in *ingestion) resume() error {
+	err := in.patiently(func() (err error) {
+		in.receipts, err = in.store.Receipts(in.ctx, in.sender)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	in.sent, in.answered = 1, time.Now()
+	return in.stream.Send(&sparsightv1.IngestResponse{
+		Received: 1, Resume: &sparsightv1.Resume{Stored: in.receipts, Unfinished: in.uploads.unfinished(in.sender)},
+	})
+}
+
+func (in *ingestion) frame(data []byte, urgent bool) error {
+	in.metrics.frameBytes.Add(float64(len(data)))
+	f, cause := frame.Unmarshal(data)
+	if cause != nil {
+		event := failure(&sparsightv1.FrameInfo{Source: in.sender.Source, SizeBytes: uint32(len(data))}, cause)
+		if err := in.report(store.Key(in.sender.Source, data), event, in.metrics.refused); err != nil {
+			return err
+		}
+		in.refusals = append(in.refusals, &sparsightv1.RefusedFrame{Index: in.received, Refusal: event.GetFailure().GetRefusal()})
+		return nil
+	}
+	info := wire.Info(f, len(data))
+	info.Source = cmp.Or(in.caller.Name, info.GetSource())
+	queued := store.Frame{Key: store.Key(info.GetSource(), data), Info: info, Profile: f.GetProfileId(), Urgent: urgent, Data: data}
+	if f.GetEpoch() == 0 {
+		// A file from `sparsight encode` has no identity, so it is never a repeat.
+		queued.Key = rand.Text()
+	}
+	if !slices.ContainsFunc(in.models.all(), ofProfile(queued.Profile)) && !in.store.Served(in.ctx, queued.Profile) {
+		held := &sparsightv1.SubscribeResponse_Held{Held: &sparsightv1.Held{Info: info, ProfileId: wire.ProfileID(queued.Profile)}}
+		if err := in.report(queued.Key+"-held", &sparsightv1.SubscribeResponse{Event: held}, in.metrics.held); err != nil {
+			return err
 		}
 	}
-	s.events.append(e)
-	return &sparsightv1.IngestResponse{Refusal: e.refusal}
+	timer := prometheus.NewTimer(in.metrics.storeSeconds)
+	if err := in.patiently(func() error { return in.store.Enqueue(in.ctx, queued) }); err != nil {
+		return err
+	}
+	timer.ObserveDuration()
+	in.metrics.bitsPerPixel.Observe(wire.BitsPerPixel(info))
+	in.receipt(wire.Digest(data))
+	return nil
+}
+
+func (in *ingestion) receipt(digest uint64) {
+	in.receipts, in.unsaved = append(in.receipts[max(0, len(in.receipts)+1-2*wire.IngestWindow):], digest), in.keepReceipts
+}
+
+func (in *ingestion) loss(lost *sparsightv1.Failure) error {
+	if proto.Size(lost) > maxLossBytes {
+		return status.Errorf(codes.InvalidArgument, "a loss may have at most %d bytes", maxLossBytes)
+	}
+	info := cmp.Or(lost.GetInfo(), &sparsightv1.FrameInfo{})
+	info.Source = in.sender.Source
+	reason := lost.GetRefusal().GetMessage()
+	key := store.Key(info.GetSource(), fmt.Appendf(nil, "%d %d %s", info.GetEpoch(), info.GetSequence(), reason))
+	return in.report(key, failure(info, status.Error(codes.DataLoss, reason)), in.metrics.lost)
+}
+
+// report logs an event for a frame that no worker will see, or not soon.
+func (in *ingestion) report(key string, event *sparsightv1.SubscribeResponse, count prometheus.Counter) error {
+	return in.patiently(func() error {
+		stored, err := in.store.Append(in.ctx, key, event)
+		if stored {
+			count.Inc()
+			if held := event.GetHeld(); held != nil {
+				in.log.Warn("a frame waits for a model", wire.LogFrame(held.GetInfo()), zap.String("profile", held.GetProfileId()))
+			} else {
+				in.log.Warn("refused a frame", wire.LogFrame(wire.EventInfo(event)), zap.String("reason", event.GetFailure().GetRefusal().GetMessage()))
+			}
+		}
+		return err
+	})
+}
+
+// patiently tries until it succeeds, and meanwhile shows the sender that the link is alive.
+func (in *ingestion) patiently(try func() error) error {
+	for waited := false; ; waited = true {
+		err := try()
+		if err == nil || in.ctx.Err() != nil {
+			return err
+		}
+		if !waited {
+			in.log.Debug("holding a sender back", zap.String("source", in.sender.Source), zap.Error(err))
+			in.metrics.heldBack.Inc()
+			defer in.metrics.heldBack.Dec()
+		}
+		if time.Since(in.answered) >= wire.HeartbeatInterval {
+			if err := in.send(in.saveReceipts() == nil); err != nil {
+				return err
+			}
+		}
+		store.Pause(in.ctx)
+	}
+}
+
+func (in *ingestion) saveReceipts() error {
+	if !in.unsaved {
+		return nil
+	}
+	err := in.store.SaveReceipts(in.ctx, in.sender, in.receipts)
+	in.unsaved = err != nil
+	return err
+}
+
+// answer acknowledges all that has been dealt with.
+func (in *ingestion) answer() error {
+	if err := in.patiently(in.saveReceipts); err != nil || in.sent == in.received {
+		return err
+	}
+	return in.send(true)
+}
+
+// send gives the sender the news, or only the last count again.
+func (in *ingestion) send(news bool) error {
+	response := &sparsightv1.IngestResponse{Received: in.sent}
+	if news {
+		response.Received, response.Refusals = in.received, in.refusals
+		in.sent, in.refusals = in.received, nil
+	}
+	in.answered = time.Now()
+	return in.stream.Send(response)
 }

@@ -4,14 +4,15 @@ import (
 	"errors"
 
 	"github.com/sparsight/sparsight/pkg/detect"
-	"github.com/sparsight/sparsight/pkg/engine/cpu"
+	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/model"
 )
 
-// ModelFlags choose a model and the cores that run it.
+// ModelFlags choose a model and what runs it.
 type ModelFlags struct {
-	Model   string `type:"path" placeholder:"FILE" help:"Model file (default: the built-in model)."`
-	Threads int    `placeholder:"N" help:"Threads for the network (default: all cores)."`
+	Model   string        `type:"path" placeholder:"FILE" help:"Model file (default: the built-in model)."`
+	Device  device.Choice `placeholder:"NAME" help:"What runs the network: auto (the default), cpu, cuda or cuda:N."`
+	Threads int           `placeholder:"N" help:"Threads for the network (default: all cores)."`
 }
 
 // Load reads the model and makes it ready to run.
@@ -27,12 +28,24 @@ func (f ModelFlags) Load() (Model, error) {
 	if err != nil {
 		return Model{}, err
 	}
-	finder, err := detect.New(m, cpu.New(f.Threads))
+	on, err := f.Device.Open(device.Options{Threads: f.Threads})
 	if err != nil {
 		return Model{}, err
 	}
+	finder, err := detect.New(m, on.Backend)
+	if err != nil {
+		return Model{}, errors.Join(err, on.Close())
+	}
 	return Model{
-		Finder: finder, ID: m.ID(), Profile: m.Profile, Classes: m.Classes,
+		Finder: deviceFinder{finder, on}, ID: m.ID(), Profile: m.Profile, Classes: m.Classes, Device: string(on.Kind), WhyNotGPU: on.WhyNotGPU,
 		DefaultMinScore: detect.DefaultMinScore, LeastScore: detect.EvalMinScore,
 	}, nil
 }
+
+// deviceFinder gives its device back when it is closed.
+type deviceFinder struct {
+	*detect.Detector
+	on device.Device
+}
+
+func (f deviceFinder) Close() error { return errors.Join(f.Detector.Close(), f.on.Close()) }

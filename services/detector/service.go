@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,20 +17,23 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/store"
 )
 
 const (
-	// workers is how many frames are in the model's hands at once: one runs while the next gets ready.
-	workers          = 2
-	maxIngestStreams = 256
-	maxSubscribers   = 1024
+	maxIngestStreams = 1024
+	maxSubscribers   = 2048
+	// maxPixelsInWork bounds decoded frames. A frame of the largest size runs alone.
+	maxPixelsInWork = frame.MaxPixels
 )
 
 // Finder checks and decodes a frame and finds its objects, best first. It is called concurrently.
+// If it is an io.Closer, it is closed once a reload has replaced it.
 type Finder interface {
 	Detect(ctx context.Context, f *sparsightv1.Frame, minScore float32) ([]box.Detection, error)
 }
@@ -41,6 +44,10 @@ type Model struct {
 	ID      string
 	Profile *profile.Profile
 	Classes []string
+	// Device is what runs the network.
+	Device string
+	// WhyNotGPU is set when the choice was left open and fell on the CPU.
+	WhyNotGPU error
 	// DefaultMinScore serves callers that name none.
 	DefaultMinScore float32
 	// LeastScore is the lowest score that anyone is given. The log keeps all down to it, since
@@ -50,86 +57,130 @@ type Model struct {
 
 // Config sets up a Service.
 type Config struct {
-	Model Model
-	// HistoryBytes bounds the log of events.
-	HistoryBytes int
+	Models ModelSource
+	// Workers is how many frames are in the models' hands at once.
+	Workers int
+	Store   store.Config
 }
 
 // Service implements sparsightv1.DetectorServiceServer and server.Service.
 type Service struct {
 	sparsightv1.UnimplementedDetectorServiceServer
 
-	model   Model
 	log     *zap.Logger
 	metrics *metrics
-	events  *eventLog
-	repeats *repeats
-	workers *semaphore.Weighted
-	inHand  atomic.Int64
+	store   *store.Store
+	models  *models
+	tail    *tail
+	fleet   *fleet
+	uploads *uploads
+
+	workers, pixels, inHand *semaphore.Weighted
 
 	ingestGate, detectGate, subscribeGate *server.Gate
 
 	stopping  context.Context
 	beginStop context.CancelFunc
+	// idle is closed once a stopping service has finished the frames in hand.
+	idle chan struct{}
 }
 
-// New returns a service with an empty log.
-func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Service, error) {
-	if config.HistoryBytes <= 0 {
-		return nil, errors.New("the history's size must be above zero")
+// New loads the models and opens the store. The caller must Close the service.
+func New(ctx context.Context, config Config, log *zap.Logger, registry prometheus.Registerer) (*Service, error) {
+	if config.Workers <= 0 {
+		return nil, errors.New("the number of workers must be above zero")
 	}
 	s := &Service{
-		model: config.Model, log: log, metrics: newMetrics(registry, config.Model.Classes),
-		events: newEventLog(config.HistoryBytes), repeats: newRepeats(), workers: semaphore.NewWeighted(workers),
+		log: log, models: &models{source: config.Models, log: log}, fleet: newFleet(), uploads: newUploads(maxUploadBytes), idle: make(chan struct{}),
+		workers: semaphore.NewWeighted(int64(config.Workers)), pixels: semaphore.NewWeighted(maxPixelsInWork),
+		inHand:        semaphore.NewWeighted(int64(inHandPerWorker * config.Workers)),
 		ingestGate:    server.NewGate(server.Limit{Running: maxIngestStreams}),
 		detectGate:    server.NewGate(server.Limit{Running: 8, Waiting: 256, Timeout: 10 * time.Minute}),
 		subscribeGate: server.NewGate(server.Limit{Running: maxSubscribers}),
 	}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
-	log.Info("loaded the model", zap.String("model", s.model.ID), zap.String("profile", wire.ProfileID(s.model.Profile.ID())), zap.Strings("classes", s.model.Classes))
+	err := s.models.reload()
+	if err != nil {
+		return nil, err
+	}
+	if s.store, err = store.Open(ctx, config.Store, log); err != nil {
+		return nil, err
+	}
+	end, err := s.store.End(ctx)
+	if err != nil {
+		s.Close()
+		return nil, err
+	}
+	s.tail = newTail(s.store, end)
+	s.metrics = newMetrics(registry, s, config.Store.Limits)
 	return s, nil
 }
 
+// Close closes the store.
+func (s *Service) Close() { s.store.Close() }
+
 // API implements server.Service. It sets no window size, which would stop gRPC from fitting the window to the link.
 func (s *Service) API() server.API {
+	readers := []identity.Role{identity.Subscriber, identity.Operator}
 	return server.API{
 		Description: &sparsightv1.DetectorService_ServiceDesc,
+		Role:        identity.Detector,
+		Callers: map[string][]identity.Role{
+			sparsightv1.DetectorService_Ingest_FullMethodName:    {identity.Device},
+			sparsightv1.DetectorService_Detect_FullMethodName:    readers,
+			sparsightv1.DetectorService_Subscribe_FullMethodName: readers,
+			sparsightv1.DetectorService_GetModel_FullMethodName:  readers,
+			sparsightv1.DetectorService_Replay_FullMethodName:    {identity.Operator},
+		},
 		Gates: map[string]*server.Gate{
 			sparsightv1.DetectorService_Ingest_FullMethodName:    s.ingestGate,
 			sparsightv1.DetectorService_Detect_FullMethodName:    s.detectGate,
+			sparsightv1.DetectorService_Replay_FullMethodName:    s.detectGate,
 			sparsightv1.DetectorService_Subscribe_FullMethodName: s.subscribeGate,
 		},
 		Options: []grpc.ServerOption{grpc.MaxRecvMsgSize(wire.MaxMessageBytes)},
 	}
 }
 
-// Run implements server.Service. All the work is done inside calls.
+// Run implements server.Service. It works through the queue, and follows the log.
 func (s *Service) Run(ctx context.Context) error {
-	<-ctx.Done()
+	defer context.AfterFunc(ctx, s.beginStop)()
+	var follower sync.WaitGroup
+	follower.Go(func() { s.tail.follow(ctx) })
+	s.work(ctx)
+	close(s.idle)
+	follower.Wait()
 	return nil
 }
 
-// Drain implements server.Service. It finishes the frames in hand, then lets subscribers read to the log's end.
+// Drain implements server.Service. It finishes the frames in hand, then lets subscribers read to
+// the log's end. Whatever is left stays in the queue.
 func (s *Service) Drain(ctx context.Context) error {
 	s.beginStop()
-	late := errors.Join(s.ingestGate.Close(ctx), s.detectGate.Close(ctx)) != nil
-	unfinished := s.inHand.Load()
-	s.events.close()
-	if s.subscribeGate.Close(ctx) != nil && !late {
-		s.log.Warn("some subscribers had not read to the end of the log, and lose the rest")
+	_ = errors.Join(s.ingestGate.Close(ctx), s.detectGate.Close(ctx))
+	select {
+	case <-s.idle:
+	case <-ctx.Done():
+		s.log.Warn("stopping with frames unfinished: they stay in the queue")
 	}
-	if unfinished > 0 {
-		s.log.Error("stopping with frames unfinished: their senders were not answered", zap.Int64("frames", unfinished))
-		return fmt.Errorf("stopped with frames unfinished: %d", unfinished)
-	}
+	s.tail.finish()
+	_ = s.subscribeGate.Close(ctx)
 	return nil
 }
 
 // GetModel implements sparsightv1.DetectorServiceServer.
 func (s *Service) GetModel(context.Context, *sparsightv1.GetModelRequest) (*sparsightv1.GetModelResponse, error) {
-	return &sparsightv1.GetModelResponse{
-		ModelId: s.model.ID, Classes: s.model.Classes, ProfileId: wire.ProfileID(s.model.Profile.ID()), DefaultMinScore: s.model.DefaultMinScore,
-	}, nil
+	m := s.models.all()[0]
+	return &sparsightv1.GetModelResponse{ModelId: m.ID, Classes: m.Classes, ProfileId: wire.ProfileID(m.Profile.ID()), DefaultMinScore: m.DefaultMinScore}, nil
+}
+
+// Replay implements sparsightv1.DetectorServiceServer.
+func (s *Service) Replay(ctx context.Context, _ *sparsightv1.ReplayRequest) (*sparsightv1.ReplayResponse, error) {
+	frames, err := s.store.Replay(ctx)
+	if err != nil {
+		return nil, status.Errorf(codes.Unavailable, "after %d frames: %v", frames, err)
+	}
+	return &sparsightv1.ReplayResponse{Frames: frames}, nil
 }
 
 // Detect implements sparsightv1.DetectorServiceServer.
@@ -142,40 +193,51 @@ func (s *Service) Detect(ctx context.Context, request *sparsightv1.DetectRequest
 	if err != nil {
 		return nil, wire.Status(err)
 	}
-	found, err := s.detect(ctx, f, minScore)
+	if err := s.workers.Acquire(ctx, 1); err != nil {
+		return nil, wire.Status(err)
+	}
+	defer s.workers.Release(1)
+	result, err := s.detect(ctx, f, wire.Info(f, len(request.GetFrame())), minScore, false)
 	if err != nil {
 		return nil, wire.Status(fmt.Errorf("%s: %w", wire.Label(f.GetName(), "frame"), err))
 	}
-	info := wire.Info(f, len(request.GetFrame()))
-	return &sparsightv1.DetectResponse{Result: wire.Result(info, found, s.model.Classes, s.model.ID)}, nil
+	return &sparsightv1.DetectResponse{Result: result}, nil
 }
 
 func (s *Service) minScore(asked *float32) (float32, error) {
 	if asked == nil {
-		return s.model.DefaultMinScore, nil
+		return s.models.all()[0].DefaultMinScore, nil
 	}
 	if err := wire.CheckMinScore(*asked); err != nil {
 		return 0, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return max(*asked, s.model.LeastScore), nil
+	return *asked, nil
 }
 
-// detect waits for a worker and runs the model. A panic fails this frame alone: were it to
-// break the stream, the sender would bring the same frame back for ever.
-func (s *Service) detect(ctx context.Context, f *sparsightv1.Frame, minScore float32) (found []box.Detection, err error) {
-	s.inHand.Add(1)
-	defer s.inHand.Add(-1)
-	waiting := prometheus.NewTimer(s.metrics.waitSeconds)
-	if err := s.workers.Acquire(ctx, 1); err != nil {
+// detect runs the frame's model. The caller holds a worker. A panic fails this frame alone.
+func (s *Service) detect(ctx context.Context, f *sparsightv1.Frame, info *sparsightv1.FrameInfo, minScore float32, alone bool) (_ *sparsightv1.Result, err error) {
+	pixels := int64(f.GetWidth()) * int64(f.GetHeight())
+	if alone {
+		pixels = maxPixelsInWork
+	}
+	if err := s.pixels.Acquire(ctx, pixels); err != nil {
 		return nil, err
 	}
-	defer s.workers.Release(1)
-	waiting.ObserveDuration()
+	defer s.pixels.Release(pixels)
+	m := s.models.use(f.GetProfileId())
+	if m == nil {
+		return nil, fmt.Errorf("%w: no model is loaded for profile %s", frame.ErrUnknownProfile, wire.ProfileID(f.GetProfileId()))
+	}
+	defer m.users.Done()
 	defer prometheus.NewTimer(s.metrics.detectSeconds).ObserveDuration()
 	defer func() {
 		if value := recover(); value != nil {
 			err = server.Panicked(s.log, value)
 		}
 	}()
-	return s.model.Detect(ctx, f, minScore)
+	found, err := m.Detect(ctx, f, max(minScore, m.LeastScore))
+	if err != nil {
+		return nil, err
+	}
+	return wire.Result(info, found, m.Classes, m.ID), nil
 }

@@ -4,18 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
 	"go.uber.org/zap"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/client"
@@ -25,11 +30,13 @@ import (
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/store"
 )
 
 // fakeFinder acts on a frame's name.
 type fakeFinder struct {
 	calls            atomic.Int64
+	cured            atomic.Bool
 	entered, release chan struct{}
 }
 
@@ -39,12 +46,14 @@ func (f *fakeFinder) Detect(ctx context.Context, in *sparsightv1.Frame, minScore
 	switch in.GetName() {
 	case "empty":
 		return nil, nil
-	case "foreign":
-		return nil, frame.ErrUnknownProfile
+	case "flaky":
+		if !f.cured.Load() {
+			return nil, errors.New("out of memory")
+		}
 	case "panic":
 		panic("in the model")
 	case "crowd":
-		found = slices.Repeat(found[:1], 5000)
+		found = slices.Repeat(found[:1], 40000)
 	case "slow":
 		f.entered <- struct{}{}
 		select {
@@ -66,18 +75,28 @@ type rig struct {
 	stop    func() error
 }
 
-func newRig(t *testing.T, historyBytes int, stopTimeout time.Duration) *rig {
-	r := &rig{T: t, finder: &fakeFinder{entered: make(chan struct{}, 2), release: make(chan struct{})}, encoder: frame.NewEncoder(profile.Default())}
-	model := Model{Finder: r.finder, ID: "fake", Profile: r.encoder.Profile(), Classes: []string{"airplane", "ship"}, DefaultMinScore: 0.3, LeastScore: 0.01}
+func (f *fakeFinder) model(id string, p *profile.Profile) Model {
+	return Model{Finder: f, ID: id, Profile: p, Classes: []string{"airplane", "ship"}, DefaultMinScore: 0.3, LeastScore: 0.01}
+}
+
+func newRig(t *testing.T, changes ...func(*rig, *Config)) *rig {
+	r := &rig{T: t, finder: &fakeFinder{entered: make(chan struct{}, 8), release: make(chan struct{})}, encoder: frame.NewEncoder(profile.Default())}
+	config := Config{Models: Fixed(r.finder.model("fake", profile.Default())), Workers: 2, Store: store.Config{
+		Folder: t.TempDir(), Limits: store.Limits{QueueBytes: 1 << 26, SourceFrames: 1000, SourceBytes: 1 << 24, LogBytes: 1 << 26, LogAge: time.Hour},
+	}}
+	for _, change := range changes {
+		change(r, &config)
+	}
 	var err error
-	r.service, err = New(Config{Model: model, HistoryBytes: historyBytes}, zap.NewNop(), prometheus.NewRegistry())
+	r.service, err = New(t.Context(), config, zap.NewNop(), prometheus.NewRegistry())
 	r.must(err)
-	s, err := server.Listen(server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: stopTimeout}, r.service, zap.NewNop(), prometheus.NewRegistry())
+	s, err := server.Listen(server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: 200 * time.Millisecond}, r.service, zap.NewNop(), prometheus.NewRegistry())
 	r.must(err)
-	r.stop = s.Start()
-	r.client, err = client.ConnectDetector(t.Context(), s.Addr(), time.Minute)
+	stop := s.Start()
+	r.stop = sync.OnceValue(func() error { defer r.service.Close(); return stop() })
+	r.client, err = client.ConnectDetector(t.Context(), client.Target{Address: s.Addr()}, time.Minute)
 	r.must(err)
-	conn, err := client.Dial(s.Addr())
+	conn, err := client.Target{Address: s.Addr()}.Dial("")
 	r.must(err)
 	r.raw = sparsightv1.NewDetectorServiceClient(conn)
 	t.Cleanup(func() { _, _, _ = conn.Close(), r.client.Close(), r.stop() })
@@ -91,68 +110,110 @@ func (r *rig) must(err error) {
 	}
 }
 
-func (r *rig) frame(source string, epoch, sequence uint64, name string) []byte {
-	encoded, err := r.encoder.Encode(raster.New(16, 16), frame.Header{Source: source, Epoch: epoch, Sequence: sequence, Name: name}, frame.Options{})
+func inFolder(folder string) func(*rig, *Config) {
+	return func(_ *rig, c *Config) { c.Store.Folder = folder }
+}
+
+// frame makes one whose sequence number follows from its name.
+func (r *rig) frame(source, name string, changes ...func(*frame.Frame)) []byte {
+	encoded, err := r.encoder.Encode(raster.New(16, 16), frame.Header{Source: source, Epoch: 1, Sequence: wire.Digest([]byte(name)), Name: name}, frame.Options{})
 	r.must(err)
+	for _, change := range changes {
+		change(encoded.Frame)
+	}
+	r.must(frame.Seal(encoded.Frame))
 	data, err := frame.Marshal(encoded.Frame)
 	r.must(err)
 	return data
 }
 
-// send opens a stream and sends the frames, without waiting for answers.
-func (r *rig) send(frames ...[]byte) sparsightv1.DetectorService_IngestClient {
-	stream, err := r.raw.Ingest(r.Context())
-	r.must(err)
-	for _, data := range frames {
-		r.must(stream.Send(&sparsightv1.IngestRequest{Frame: data}))
-	}
-	return stream
+type sender struct {
+	sparsightv1.DetectorService_IngestClient
+	rig    *rig
+	sent   uint64
+	resume *sparsightv1.Resume
 }
 
-// ingest returns each frame's answer as a status code's name, or "repeat".
-func (r *rig) ingest(frames ...[]byte) string {
-	stream := r.send(frames...)
-	var answers []string
-	for i := range frames {
-		answer, err := stream.Recv()
-		r.must(err)
-		if answer.GetIndex() != uint64(i) {
-			r.Errorf("answer %d has index %d", i, answer.GetIndex())
-		}
-		text := codes.Code(answer.GetRefusal().GetCode()).String()
-		if answer.GetRepeat() {
-			text = "repeat-" + text
-		}
-		answers = append(answers, text)
+func (r *rig) link(spool uint64) *sender {
+	stream, err := r.raw.Ingest(r.Context())
+	r.must(err)
+	s := &sender{DetectorService_IngestClient: stream, rig: r}
+	s.send(&sparsightv1.IngestRequest{Content: &sparsightv1.IngestRequest_Report{Report: &sparsightv1.DeviceReport{Source: "a", SpoolId: spool, SpoolFrames: 7}}})
+	answer, err := stream.Recv()
+	r.must(err)
+	s.resume = answer.GetResume()
+	return s
+}
+
+func (s *sender) send(requests ...*sparsightv1.IngestRequest) *sender {
+	for _, request := range requests {
+		s.rig.must(s.Send(request))
+		s.sent++
 	}
-	r.must(stream.CloseSend())
-	return strings.Join(answers, " ")
+	return s
+}
+
+// refusals waits for every answer, and lists the refusals as index:code.
+func (s *sender) refusals() (list string) {
+	for {
+		answer, err := s.Recv()
+		s.rig.must(err)
+		for _, refused := range answer.GetRefusals() {
+			list += fmt.Sprintf("%d:%v ", refused.GetIndex(), codes.Code(refused.GetRefusal().GetCode()))
+		}
+		if answer.GetReceived() == s.sent {
+			return strings.TrimSpace(list)
+		}
+	}
+}
+
+func whole(data []byte) *sparsightv1.IngestRequest {
+	return &sparsightv1.IngestRequest{Content: &sparsightv1.IngestRequest_Frame{Frame: data}}
+}
+
+func part(data []byte, from, to int) *sparsightv1.IngestRequest {
+	return &sparsightv1.IngestRequest{Content: &sparsightv1.IngestRequest_Part{Part: &sparsightv1.Part{
+		Digest: wire.Digest(data), SizeBytes: uint32(len(data)), Offset: uint32(from), Data: data[from:to],
+	}}}
+}
+
+func (r *rig) ingest(frames ...[]byte) string {
+	s := r.link(0)
+	for _, data := range frames {
+		s.send(whole(data))
+	}
+	return s.refusals()
 }
 
 func (r *rig) subscribe(request *sparsightv1.SubscribeRequest) *client.Subscription {
-	events, err := r.client.Subscribe(r.Context(), request)
+	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	r.Cleanup(cancel)
+	events, err := r.client.Subscribe(ctx, request)
 	r.must(err)
 	return events
 }
 
-// rest stops the service, and returns the events that were left as offset:what.
-func (r *rig) rest(events *client.Subscription) string {
-	go func() { _ = r.stop() }()
+// expect reads an event for each word of want.
+func (r *rig) expect(events *client.Subscription, want string) {
+	r.Helper()
 	var seen []string
-	for {
+	for range strings.Fields(want) {
 		event, err := events.Next()
-		if err != nil {
-			r.equal(status.Code(err).String(), "Unavailable")
-			return strings.Join(seen, " ")
+		r.must(err)
+		what := wire.EventInfo(event).GetName() + "/"
+		switch e := event.GetEvent().(type) {
+		case *sparsightv1.SubscribeResponse_Result:
+			what += fmt.Sprint(len(e.Result.GetDetections()))
+		case *sparsightv1.SubscribeResponse_Failure:
+			what += codes.Code(e.Failure.GetRefusal().GetCode()).String()
+		case *sparsightv1.SubscribeResponse_Held:
+			what += "held"
+		case *sparsightv1.SubscribeResponse_Gap:
+			what = fmt.Sprintf("gap/%d/%t", e.Gap.GetMissed(), e.Gap.GetLogReplaced())
 		}
-		what := fmt.Sprintf("%s/%d", event.GetResult().GetInfo().GetName(), len(event.GetResult().GetDetections()))
-		if failure := event.GetFailure(); failure != nil {
-			what = failure.GetInfo().GetName() + "/" + codes.Code(failure.GetRefusal().GetCode()).String()
-		} else if gap := event.GetGap(); gap != nil {
-			what = fmt.Sprintf("gap/%d", gap.GetMissed())
-		}
-		seen = append(seen, fmt.Sprintf("%d:%s", event.GetOffset(), what))
+		seen = append(seen, what)
 	}
+	r.equal(strings.Join(seen, " "), want)
 }
 
 func (r *rig) equal(got, want string) {
@@ -162,154 +223,284 @@ func (r *rig) equal(got, want string) {
 	}
 }
 
-func fromOffset(offset uint64) *sparsightv1.SubscribeRequest {
-	return &sparsightv1.SubscribeRequest{Start: &sparsightv1.SubscribeRequest_FromOffset{FromOffset: offset}}
+func fromStart() *sparsightv1.SubscribeRequest {
+	return &sparsightv1.SubscribeRequest{Start: &sparsightv1.SubscribeRequest_FromStart{FromStart: true}}
 }
 
-func TestABadFrameCostsOnlyItself(t *testing.T) {
-	r := newRig(t, 1<<20, time.Minute)
-	events := r.subscribe(&sparsightv1.SubscribeRequest{})
-	good := r.frame("a", 1, 1, "good")
-	r.equal(r.ingest(good[:len(good)-1], nil, r.frame("a", 1, 2, "foreign"), r.frame("a", 1, 3, "panic"), good, r.frame("a", 1, 4, "empty")),
-		"InvalidArgument InvalidArgument FailedPrecondition Internal OK OK")
-	r.equal(r.rest(events), "1:/InvalidArgument 2:/InvalidArgument 3:foreign/FailedPrecondition 4:panic/Internal 5:good/2 6:empty/0")
+func after(cursor string) *sparsightv1.SubscribeRequest {
+	return &sparsightv1.SubscribeRequest{Start: &sparsightv1.SubscribeRequest_AfterCursor{AfterCursor: cursor}}
 }
 
-func TestRepeatsAreDroppedButOtherFramesAreNot(t *testing.T) {
-	r := newRig(t, 1<<20, time.Minute)
-	events := r.subscribe(&sparsightv1.SubscribeRequest{})
-	first, refused, file := r.frame("a", 1, 1, "first"), r.frame("a", 1, 2, "foreign"), r.frame("", 0, 0, "file")
-	r.equal(r.ingest(first, refused, file), "OK FailedPrecondition OK")
-	r.equal(r.ingest(first, refused, file, r.frame("a", 2, 1, "restart"), r.frame("b", 1, 1, "other"), r.frame("a", 1, 1, "clash")),
-		"repeat-OK repeat-FailedPrecondition OK OK OK AlreadyExists")
-	r.equal(r.rest(events), "1:first/2 2:foreign/FailedPrecondition 3:file/2 4:file/2 5:restart/2 6:other/2 7:clash/AlreadyExists")
-	r.equal(fmt.Sprint(r.finder.calls.Load()), "6")
+func since(when time.Time) *sparsightv1.SubscribeRequest {
+	return &sparsightv1.SubscribeRequest{Start: &sparsightv1.SubscribeRequest_FromTime{FromTime: timestamppb.New(when)}}
 }
 
-func TestARepeatThatOvertakesItsFirstIsPublishedOnce(t *testing.T) {
-	r := newRig(t, 1<<20, time.Minute)
-	events := r.subscribe(&sparsightv1.SubscribeRequest{})
-	slow := r.frame("a", 1, 1, "slow")
-	r.send(slow)
-	r.send(slow)
-	<-r.finder.entered
-	<-r.finder.entered
-	close(r.finder.release)
-	r.equal(r.rest(events), "1:slow/2")
+func TestABadFrameCostsOnlyItselfAndAFailedOneCanBeReplayed(t *testing.T) {
+	r := newRig(t)
+	events := r.subscribe(nil)
+	good := r.frame("a", "good")
+	lost := &sparsightv1.IngestRequest{Content: &sparsightv1.IngestRequest_Loss{Loss: &sparsightv1.Failure{}}}
+	r.equal(r.link(1).send(whole(good[:len(good)-1]), whole(r.frame("a", "new", func(f *frame.Frame) { f.Version++ })), lost, lost).refusals(), "1:InvalidArgument 2:FailedPrecondition")
+	r.equal(r.ingest(r.frame("a", "panic"), r.frame("a", "flaky"), good, r.frame("a", "empty")), "")
+	r.expect(events, "/InvalidArgument /FailedPrecondition /DataLoss panic/Internal flaky/Internal good/2 empty/0")
+	r.finder.cured.Store(true)
+	replayed, err := r.client.Replay(t.Context())
+	r.equal(fmt.Sprint(replayed, err), "2 <nil>")
+	r.expect(events, "panic/Internal flaky/2")
 }
 
-func TestRepeatsAreKnownForAWholeWindowInBoundedMemory(t *testing.T) {
-	seen := newRepeats()
-	settle := func(epoch, sequence uint64) bool {
-		repeat, err := seen.settle(&sparsightv1.Frame{Epoch: epoch, Sequence: sequence}, nil)
-		return repeat && err == nil
+func TestRepeatsAreDroppedAcrossARestartButOtherFramesAreNot(t *testing.T) {
+	folder := inFolder(t.TempDir())
+	r := newRig(t, folder)
+	first, file := r.frame("a", "first"), r.frame("a", "file", func(f *frame.Frame) { f.Epoch = 0 })
+	r.link(5).send(whole(first), whole(first), whole(file)).refusals()
+	r.expect(r.subscribe(fromStart()), "first/2 file/2")
+	r.must(r.stop())
+	r = newRig(t, folder)
+	if !slices.Contains(r.link(5).resume.GetStored(), wire.Digest(first)) || len(r.link(6).resume.GetStored()) > 0 {
+		t.Error("the receipts are not the sender's own")
 	}
-	for sequence := range uint64(2 * wire.IngestWindow) {
-		settle(1, sequence)
+	r.ingest(first, file, r.frame("a", "first", func(f *frame.Frame) { f.Epoch = 2 }), r.frame("a", "last"))
+	r.expect(r.subscribe(fromStart()), "first/2 file/2 file/2 first/2 last/2")
+	r.equal(fmt.Sprint(r.finder.calls.Load()), "3")
+}
+
+func TestAnUploadResumesAndLargeMessagesStayWhole(t *testing.T) {
+	r := newRig(t)
+	events := r.subscribe(nil)
+	data := r.frame("a", "crowd", func(f *frame.Frame) { f.Chunks[0] = make([]byte, 3<<19) })
+	old := r.link(5).send(part(data, 0, 1000))
+	old.refusals()
+	next := r.link(5)
+	_, err := old.Recv()
+	r.equal(fmt.Sprint(status.Code(err), next.resume.GetUnfinished()[0].GetOffset()), "Aborted 1000")
+	next.send(part(data, 1000, len(data))).refusals()
+	r.expect(events, "crowd/40000")
+	_, err = next.send(part(data, 500, 600)).Recv()
+	r.equal(status.Code(err).String(), "Aborted")
+}
+
+func TestUnfinishedUploadsAreBounded(t *testing.T) {
+	u, data := newUploads(400), make([]byte, 100)
+	begin := func(source string, spool uint64) error {
+		_, err := u.add(store.Sender{Source: source, Spool: spool}, part(data, 0, 1).GetPart())
+		return err
 	}
-	for epoch := range uint64(maxSenders - 1) {
-		settle(2+epoch, 1)
+	if err := errors.Join(begin("a", 1), begin("b", 1), begin("c", 1)); err != nil || begin("a", 2) == nil || begin("d", 1) != nil || begin("e", 1) == nil {
+		t.Errorf("a source or all of them passed the limit: %v", err)
 	}
-	if !settle(1, wire.IngestWindow) || settle(1, wire.IngestWindow-1) {
-		t.Error("the sender's history is not exactly one window")
-	}
-	settle(1<<40, 1)
-	if len(seen.senders) != maxSenders || !settle(3, 1) || settle(2, 1) {
-		t.Error("the longest-silent sender was not the one forgotten")
+	if u.abandon(store.Sender{Source: "a", Spool: 1}); begin("e", 1) != nil {
+		t.Error("an abandoned upload kept its room")
 	}
 }
 
 func TestSubscribeFiltersAndStartingPoints(t *testing.T) {
-	r := newRig(t, 1<<20, time.Minute)
-	r.ingest(r.frame("a", 1, 1, "old"))
+	r := newRig(t)
+	old := r.subscribe(nil)
+	r.ingest(r.frame("a", "old"))
+	r.expect(old, "old/2")
 	cases := map[*client.Subscription]string{}
 	for request, want := range map[*sparsightv1.SubscribeRequest]string{
-		{}:                            "2:x/2 3:y/2",
-		{MinScore: new(float32(0))}:   "2:x/3 3:y/3",
-		{MinScore: new(float32(0.9))}: "2:x/1 3:y/1",
-		{MinScore: new(float32(1))}:   "2:x/0 3:y/0",
-		{Sources: []string{"b"}}:      "3:y/2",
-		{Classes: []string{"ship"}}:   "2:x/1 3:y/1",
-		fromOffset(0):                 "1:old/2 2:x/2 3:y/2",
-		fromOffset(2):                 "2:x/2 3:y/2",
-		{Start: &sparsightv1.SubscribeRequest_FromStart{FromStart: true}}: "1:old/2 2:x/2 3:y/2",
+		{}:                            "x/2 y/2",
+		{MinScore: new(float32(0))}:   "x/3 y/3",
+		{MinScore: new(float32(0.9))}: "x/1 y/1",
+		{MinScore: new(float32(1))}:   "x/0 y/0",
+		{Sources: []string{"b"}}:      "y/2",
+		{Classes: []string{"ship"}}:   "x/1 y/1",
+		fromStart():                   "old/2 x/2 y/2",
+		since(time.Unix(0, 0)):        "old/2 x/2 y/2",
+		since(time.Now()):             "x/2 y/2",
+		after(old.Cursor()):           "x/2 y/2",
+		after("ABCDEFGH-1-0"):         "gap/0/true old/2 x/2 y/2",
 	} {
 		cases[r.subscribe(request)] = want
 	}
-	for request, want := range map[*sparsightv1.SubscribeRequest]codes.Code{
-		{MinScore: new(float32(30))}:         codes.InvalidArgument,
-		{MinScore: new(float32(math.NaN()))}: codes.InvalidArgument,
-		{Classes: []string{"whale"}}:         codes.InvalidArgument,
-		fromOffset(3):                        codes.OutOfRange,
+	for _, request := range []*sparsightv1.SubscribeRequest{
+		{MinScore: new(float32(30))}, {MinScore: new(float32(math.NaN()))}, {Classes: []string{"whale"}}, after("3"), since(time.Now().Add(time.Hour)),
 	} {
 		_, err := r.client.Subscribe(t.Context(), request)
-		r.equal(status.Code(err).String(), want.String())
+		r.equal(status.Code(err).String(), "InvalidArgument")
 	}
-	r.ingest(r.frame("a", 1, 2, "x"), r.frame("b", 1, 1, "y"))
+	r.ingest(r.frame("a", "x"))
+	r.expect(old, "x/2")
+	r.ingest(r.frame("b", "y"))
 	for events, want := range cases {
-		r.equal(r.rest(events), want)
+		r.expect(events, want)
+	}
+}
+
+func TestACursorFromALogThatWasRestoredReportsAGap(t *testing.T) {
+	live, backup := t.TempDir(), t.TempDir()
+	var cursor string
+	for _, step := range []struct{ folder, name string }{{live, "shared"}, {live, "lost"}, {backup, "new"}} {
+		r := newRig(t, inFolder(step.folder))
+		events := r.subscribe(nil)
+		r.ingest(r.frame("a", step.name))
+		if r.expect(events, step.name+"/2"); step.name == "new" {
+			r.expect(r.subscribe(after(cursor)), "gap/0/true new/2")
+		}
+		cursor = events.Cursor()
+		if r.must(r.stop()); step.name == "shared" {
+			r.must(os.CopyFS(backup, os.DirFS(live)))
+		}
 	}
 }
 
 func TestAFrozenSubscriberSlowsNobodyAndIsToldWhatItMissed(t *testing.T) {
-	const frames = 400 // far more than gRPC's largest window holds
-	r := newRig(t, 512<<10, time.Minute)
-	frozen := r.subscribe(&sparsightv1.SubscribeRequest{})
-	stream := r.send()
-	for sequence := range uint64(frames) {
-		r.must(stream.Send(&sparsightv1.IngestRequest{Frame: r.frame("a", 1, sequence, "crowd")}))
-		_, err := stream.Recv()
-		r.must(err)
+	const frames = 30 // more than gRPC's largest window, the tail and the log hold together
+	r := newRig(t, func(_ *rig, c *Config) { c.Store.LogBytes = 3 << 20 })
+	began := time.Now()
+	frozen, live := r.subscribe(nil), r.subscribe(&sparsightv1.SubscribeRequest{Classes: []string{"ship"}})
+	for i := range uint64(frames) {
+		r.ingest(r.frame("a", "crowd", func(f *frame.Frame) { f.Sequence = i }))
+		r.expect(live, "crowd/0")
 	}
-	var offset, missed uint64
-	for offset < frames {
+	for next, gaps, warned := uint64(0), 0, false; next < frames; {
 		event, err := frozen.Next()
 		r.must(err)
-		missed += event.GetGap().GetMissed()
-		if offset += max(1, event.GetGap().GetMissed()); event.GetOffset() != offset {
-			t.Fatalf("offset %d came where %d was due", event.GetOffset(), offset)
+		if event.GetGap() != nil {
+			gaps, warned = gaps+1, true
+			continue
 		}
+		got := event.GetResult().GetInfo().GetSequence()
+		if got < next || got > next && !warned || got == frames-1 && gaps == 0 {
+			t.Fatalf("frame %d came where %d was due, after %d gaps", got, next, gaps)
+		}
+		next, warned = got+1, false
 	}
-	if missed == 0 {
-		t.Error("the log kept more than its budget")
+	r.expect(r.subscribe(since(began)), "gap/0/false")
+}
+
+func TestEventsThatExpireByAgeLeaveAGap(t *testing.T) {
+	r := newRig(t, func(_ *rig, c *Config) { c.Store.LogAge = time.Second })
+	events := r.subscribe(nil)
+	r.ingest(r.frame("a", "old"))
+	r.expect(events, "old/2")
+	for end := (store.Cursor{UnixNano: 1}); end.UnixNano != 0; time.Sleep(50 * time.Millisecond) {
+		end, _ = r.service.store.End(t.Context())
 	}
-	r.equal(r.rest(r.subscribe(fromOffset(1))), "397:gap/397 398:crowd/5000 399:crowd/5000 400:crowd/5000")
+	r.expect(r.subscribe(fromStart()), "gap/1/false")
+}
+
+func TestOneSourceCannotFillTheQueueAndAnUrgentFrameOvertakesIt(t *testing.T) {
+	r := newRig(t, func(_ *rig, c *Config) { c.Workers, c.Store.SourceFrames = 1, 4 })
+	events := r.subscribe(nil)
+	flood := r.link(1)
+	for _, name := range []string{"slow", "1", "2", "3", "4"} {
+		flood.send(whole(r.frame("a", name)))
+	}
+	<-r.finder.entered
+	// A count that comes twice is the heartbeat of a sender held back.
+	for last := uint64(0); ; {
+		answer, err := flood.Recv()
+		if r.must(err); answer.GetReceived() == last {
+			r.equal(fmt.Sprint(last), "5")
+			break
+		}
+		last = answer.GetReceived()
+	}
+	urgent := whole(r.frame("b", "urgent"))
+	urgent.Urgent = true
+	r.link(2).send(urgent).refusals()
+	time.Sleep(500 * time.Millisecond) // for its lane to fetch it
+	close(r.finder.release)
+	var names []string
+	for range 6 {
+		event, err := events.Next()
+		r.must(err)
+		names = append(names, event.GetResult().GetInfo().GetName())
+	}
+	if slices.Index(names, "urgent") > slices.Index(names, "3") || names[5] != "4" {
+		t.Errorf("the order is %v", names)
+	}
+}
+
+func TestAFrameWaitsForItsModelAndModelsReload(t *testing.T) {
+	folder := t.TempDir()
+	other := profile.New(profile.Default().Projection)
+	r := newRig(t, func(r *rig, c *Config) {
+		c.Models = ModelSource{Folder: folder, Load: func(file string) (Model, error) {
+			if file == "" {
+				return r.finder.model("main", profile.Default()), nil
+			}
+			id, err := os.ReadFile(file)
+			if string(id) == "damaged" {
+				err = errors.New("damaged")
+			}
+			return r.finder.model(string(id), other), err
+		}}
+	})
+	events := r.subscribe(nil)
+	foreign := func(f *frame.Frame) { f.ProfileId = other.ID() }
+	r.ingest(r.frame("a", "waits", foreign), r.frame("a", "passes"))
+	r.expect(events, "waits/held passes/2")
+	for _, step := range []struct{ file, serves string }{{"one", "one"}, {"damaged", "one"}, {"second", "second"}} {
+		r.must(renameio.WriteFile(filepath.Join(folder, "m.safetensors"), []byte(step.file), 0o600))
+		for m := r.service.models; len(m.all()) < 2 || m.all()[1].ID != step.serves || m.healthy() == (step.file == "damaged"); {
+			time.Sleep(20 * time.Millisecond)
+		}
+		if step.file != "one" {
+			r.ingest(r.frame("a", step.file, foreign))
+		}
+		event, err := events.Next()
+		r.must(err)
+		r.equal(event.GetResult().GetModelId(), step.serves)
+	}
 }
 
 func TestDetectAnswersItsCallerAlone(t *testing.T) {
-	r := newRig(t, 1<<20, time.Minute)
-	events := r.subscribe(&sparsightv1.SubscribeRequest{})
-	data := r.frame("a", 1, 1, "one")
+	r := newRig(t)
+	data := r.frame("a", "one")
 	result, err := r.client.Detect(t.Context(), &sparsightv1.DetectRequest{Frame: data, MinScore: new(float32(0.7))})
 	r.must(err)
 	if found := result.GetDetections(); len(found) != 1 || found[0].GetClassName() != "airplane" || int(result.GetInfo().GetSizeBytes()) != len(data) {
 		t.Errorf("got %v", result)
 	}
-	_, err = r.client.Detect(t.Context(), &sparsightv1.DetectRequest{Frame: r.frame("a", 1, 2, "foreign")})
-	r.equal(fmt.Sprint(status.Code(err), " ", err), "FailedPrecondition foreign: unknown sensing profile")
-	r.equal(r.rest(events), "")
+	_, err = r.client.Detect(t.Context(), &sparsightv1.DetectRequest{Frame: r.frame("a", "foreign", func(f *frame.Frame) { f.ProfileId++ })})
+	r.equal(status.Code(err).String(), "FailedPrecondition")
+	r.ingest(r.frame("a", "two"))
+	r.expect(r.subscribe(fromStart()), "two/2")
 }
 
-func TestStopFinishesTheFrameInHandAndLeavesTheRestWithTheSender(t *testing.T) {
-	r := newRig(t, 1<<20, time.Hour)
-	events := r.subscribe(&sparsightv1.SubscribeRequest{})
-	stream := r.send(r.frame("a", 1, 1, "slow"), r.frame("a", 1, 2, "later"))
+func TestAFrameThatOutlastsAStopIsDoneAfterTheNextStart(t *testing.T) {
+	folder := inFolder(t.TempDir())
+	r := newRig(t, folder)
+	r.ingest(r.frame("a", "slow"))
 	<-r.finder.entered
-	context.AfterFunc(r.service.stopping, func() { close(r.finder.release) })
-	r.equal(r.rest(events), "1:slow/2")
-	_, err := stream.Recv()
-	r.must(err)
-	_, err = stream.Recv()
-	r.equal(status.Code(err).String(), "Unavailable")
 	r.must(r.stop())
+	r = newRig(t, folder)
+	close(r.finder.release)
+	r.expect(r.subscribe(fromStart()), "slow/2")
 }
 
-func TestStopReportsAFrameThatOutlastsIt(t *testing.T) {
-	r := newRig(t, 1<<20, 20*time.Millisecond)
-	stream := r.send(r.frame("a", 1, 1, "slow"))
-	<-r.finder.entered
-	r.equal(fmt.Sprint(r.stop()), "stopped with frames unfinished: 1")
-	if answer, err := stream.Recv(); err == nil || errors.Is(err, io.EOF) {
-		t.Errorf("the frame was answered: %v, %v", answer, err)
+func TestAFrameThatKeepsKillingDetectorsBecomesAFailure(t *testing.T) {
+	folder := inFolder(t.TempDir())
+	for i := range maxDeliveries {
+		r := newRig(t, folder)
+		if i == 0 {
+			r.ingest(r.frame("a", "slow"))
+		}
+		<-r.finder.entered
+		r.must(r.stop())
+	}
+	r := newRig(t, folder)
+	r.expect(r.subscribe(fromStart()), "slow/Aborted")
+}
+
+func TestDeviceReportsAreExportedUnderBoundedLabels(t *testing.T) {
+	f := newFleet()
+	for i := range maxDevices + 10 {
+		leave, err := f.join(store.Sender{Source: fmt.Sprint(i)}, "v1", time.Time{}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		f.note(fmt.Sprint(i), &sparsightv1.DeviceReport{SpoolFrames: 7})
+		leave()
+	}
+	if got := testutil.CollectAndCount(f, "sparsight_device_spool_frames"); got != maxDevices {
+		t.Errorf("%d devices are exported", got)
+	}
+	if problems, err := testutil.CollectAndLint(f); len(problems) > 0 || err != nil {
+		t.Error(problems, err)
 	}
 }

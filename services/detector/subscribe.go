@@ -1,20 +1,27 @@
 package detector
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/store"
 )
 
-const maxFilterSources = 1024
+const (
+	maxFilterNames     = 1024
+	checkpointInterval = 5 * time.Second
+)
 
 // Subscribe implements sparsightv1.DetectorServiceServer.
 func (s *Service) Subscribe(request *sparsightv1.SubscribeRequest, stream sparsightv1.DetectorService_SubscribeServer) error {
@@ -22,68 +29,89 @@ func (s *Service) Subscribe(request *sparsightv1.SubscribeRequest, stream sparsi
 	if err != nil {
 		return err
 	}
-	offset, err := s.startOffset(request)
+	at, gap, err := s.start(stream.Context(), request)
 	if err != nil {
 		return err
 	}
 	s.metrics.subscribers.Inc()
 	defer s.metrics.subscribers.Dec()
-	if err := stream.SendHeader(nil); err != nil {
+	if err := stream.SendHeader(metadata.Pairs(wire.CursorHeader, at.String())); err != nil {
 		return err
 	}
-	for {
-		e, at, err := s.events.read(stream.Context(), offset)
-		if errors.Is(err, errLogClosed) {
-			return server.Stopping()
+	sendGap := func(after store.Cursor, gap *sparsightv1.Gap) error {
+		s.metrics.gaps.Inc()
+		return stream.Send(&sparsightv1.SubscribeResponse{Cursor: after.String(), Event: &sparsightv1.SubscribeResponse_Gap{Gap: gap}})
+	}
+	if gap != nil {
+		err = sendGap(at, gap)
+	}
+	for spoke := time.Now(); err == nil; {
+		var entry *store.Entry
+		if entry, err = s.tail.next(stream.Context(), at); err != nil {
+			break
 		}
-		if err != nil {
-			return wire.Status(err)
-		}
-		if missed := at - offset; missed > 0 {
-			s.metrics.missed.Add(float64(missed))
-			gap := &sparsightv1.SubscribeResponse_Gap{Gap: &sparsightv1.Gap{Missed: missed}}
-			if err := stream.Send(&sparsightv1.SubscribeResponse{Offset: at - 1, Event: gap}); err != nil {
-				return err
+		at = entry.Cursor
+		if entry.Missed > 0 {
+			before := at
+			if entry.Event != nil {
+				before = store.Cursor{Log: at.Log, Sequence: at.Sequence - 1}
 			}
+			err = sendGap(before, &sparsightv1.Gap{Missed: entry.Missed})
 		}
-		if filter.wants(e) {
-			if err := stream.Send(s.response(e, at, filter)); err != nil {
-				return err
-			}
+		response := filter.apply(entry.Event)
+		if response == nil && request.GetCheckpoints() && time.Since(spoke) > checkpointInterval {
+			response = &sparsightv1.SubscribeResponse{}
 		}
-		offset = at + 1
+		if response != nil && err == nil {
+			response.Cursor, spoke = at.String(), time.Now()
+			err = stream.Send(response)
+		}
 	}
+	switch {
+	case errors.Is(err, errLogEnded):
+		return server.Stopping()
+	case errors.Is(err, errLogReplaced):
+		return status.Error(codes.Unavailable, "the log has been replaced: subscribe again")
+	}
+	return wire.Status(err)
 }
 
-func (s *Service) startOffset(request *sparsightv1.SubscribeRequest) (uint64, error) {
-	next := s.events.next()
-	if request.GetFromStart() {
-		return firstOffset, nil
+// start finds where a subscription begins, and the gap before that, if any.
+func (s *Service) start(ctx context.Context, request *sparsightv1.SubscribeRequest) (at store.Cursor, gap *sparsightv1.Gap, err error) {
+	var broken bool
+	switch start := request.GetStart().(type) {
+	case *sparsightv1.SubscribeRequest_AfterCursor:
+		if at, err = store.ParseCursor(start.AfterCursor); err != nil {
+			return at, nil, status.Error(codes.InvalidArgument, err.Error())
+		}
+		if at, broken, err = s.store.Resume(ctx, at); broken {
+			gap = &sparsightv1.Gap{LogReplaced: true}
+		}
+	case *sparsightv1.SubscribeRequest_FromTime:
+		if !start.FromTime.IsValid() {
+			return at, nil, status.Error(codes.InvalidArgument, "from_time is not a time between the years 1 and 9999")
+		}
+		if start.FromTime.AsTime().After(time.Now().Add(time.Minute)) {
+			return at, nil, status.Errorf(codes.InvalidArgument, "the time to start from is in the future: the detector's clock says %s", time.Now().UTC().Format(time.RFC3339))
+		}
+		if at, broken, err = s.store.Seek(ctx, start.FromTime.AsTime()); broken {
+			gap = &sparsightv1.Gap{}
+		}
+	default:
+		if at, err = s.store.End(ctx); request.GetFromStart() {
+			at = store.Cursor{Log: at.Log}
+		}
 	}
-	from, ok := request.GetStart().(*sparsightv1.SubscribeRequest_FromOffset)
-	if !ok {
-		return next, nil
+	if err != nil {
+		return at, nil, status.Errorf(codes.Unavailable, "the log cannot be read: %v", err)
 	}
-	if from.FromOffset > next {
-		return 0, status.Errorf(codes.OutOfRange, "offset %d is past the log's next, %d; offsets start again when the detector does", from.FromOffset, next)
-	}
-	return max(from.FromOffset, firstOffset), nil
+	return at, gap, nil
 }
 
-func (s *Service) response(e *event, offset uint64, filter *filter) *sparsightv1.SubscribeResponse {
-	if e.refusal != nil {
-		failure := &sparsightv1.Failure{Info: e.info, Refusal: e.refusal}
-		return &sparsightv1.SubscribeResponse{Offset: offset, Event: &sparsightv1.SubscribeResponse_Failure{Failure: failure}}
-	}
-	result := wire.Result(e.info, filter.keep(e.found), s.model.Classes, s.model.ID)
-	return &sparsightv1.SubscribeResponse{Offset: offset, Event: &sparsightv1.SubscribeResponse_Result{Result: result}}
-}
-
-// filter is what one subscriber asked for.
+// filter is what one subscriber asked for. An empty list means all.
 type filter struct {
-	minScore float32
-	sources  []string // empty means all
-	classes  []bool   // by class index; nil means all
+	minScore         float32
+	sources, classes []string
 }
 
 func (s *Service) newFilter(request *sparsightv1.SubscribeRequest) (*filter, error) {
@@ -91,33 +119,37 @@ func (s *Service) newFilter(request *sparsightv1.SubscribeRequest) (*filter, err
 	if err != nil {
 		return nil, err
 	}
-	if len(request.GetSources()) > maxFilterSources {
-		return nil, status.Errorf(codes.InvalidArgument, "a filter may name at most %d sources", maxFilterSources)
+	f := &filter{minScore, request.GetSources(), request.GetClasses()}
+	if names := slices.Concat(f.sources, f.classes); len(names) > maxFilterNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > frame.MaxNameBytes }) {
+		return nil, status.Errorf(codes.InvalidArgument, "a filter may name at most %d sources and classes, of %d bytes each", maxFilterNames, frame.MaxNameBytes)
 	}
-	f := &filter{minScore: minScore, sources: request.GetSources()}
-	if len(request.GetClasses()) > 0 {
-		f.classes = make([]bool, len(s.model.Classes))
+	var known []string
+	for _, m := range s.models.all() {
+		known = append(known, m.Classes...)
 	}
-	for _, name := range request.GetClasses() {
-		class := slices.Index(s.model.Classes, name)
-		if class < 0 {
-			return nil, status.Errorf(codes.InvalidArgument, "the model has no class %.64q; it has: %s", name, strings.Join(s.model.Classes, ", "))
-		}
-		f.classes[class] = true
+	// A subscriber that resumes must not be ended by a change of model.
+	if i := slices.IndexFunc(f.classes, func(name string) bool { return !slices.Contains(known, name) }); i >= 0 && request.GetAfterCursor() == "" {
+		return nil, status.Errorf(codes.InvalidArgument, "the model has no class %.64q; it has: %s", f.classes[i], strings.Join(known, ", "))
 	}
 	return f, nil
 }
 
-func (f *filter) wants(e *event) bool {
-	return len(f.sources) == 0 || e.info == nil || slices.Contains(f.sources, e.info.GetSource())
-}
-
-func (f *filter) keep(found []box.Detection) []box.Detection {
-	var kept []box.Detection
-	for _, d := range found {
-		if d.Score >= f.minScore && (f.classes == nil || f.classes[d.Class]) {
-			kept = append(kept, d)
+// apply returns a response of the subscriber's own, or nil if it does not want the event.
+func (f *filter) apply(event *sparsightv1.SubscribeResponse) *sparsightv1.SubscribeResponse {
+	source := wire.EventInfo(event).GetSource()
+	anonymous := source == "" && event.GetFailure() != nil
+	if event == nil || len(f.sources) > 0 && !anonymous && !slices.Contains(f.sources, source) {
+		return nil
+	}
+	all := event.GetResult()
+	if all == nil {
+		return &sparsightv1.SubscribeResponse{Event: event.GetEvent()}
+	}
+	kept := &sparsightv1.Result{Info: all.GetInfo(), ModelId: all.GetModelId()}
+	for _, d := range all.GetDetections() {
+		if d.GetScore() >= f.minScore && (len(f.classes) == 0 || slices.Contains(f.classes, d.GetClassName())) {
+			kept.Detections = append(kept.Detections, d)
 		}
 	}
-	return kept
+	return &sparsightv1.SubscribeResponse{Event: &sparsightv1.SubscribeResponse_Result{Result: kept}}
 }

@@ -16,8 +16,10 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/server"
+	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
@@ -32,17 +34,21 @@ const (
 
 // Config sets up a Service.
 type Config struct {
-	// Detector is the address that frames go to.
-	Detector string
-	// Source names this device in its frames.
-	Source  string
-	Profile *profile.Profile
+	// Detector is where frames go.
+	Detector client.Target
+	// Source names this device in its frames, and Version its program.
+	Source, Version string
+	Profile         *profile.Profile
 	// Options serve calls that name none.
 	Options frame.Options
 	// Workers is how many images are received and encoded at once.
 	Workers int
-	// QueueFrames and QueueBytes bound what awaits the detector's answer.
-	QueueFrames, QueueBytes int
+	// Folder holds the spool. The caller has locked it.
+	Folder string
+	Spool  spool.Limits
+	// LinkRate, unless zero, is the link's bits per second.
+	LinkRate    float64
+	NewestFirst bool
 }
 
 // Service implements sparsightv1.EncoderServiceServer and server.Service.
@@ -56,15 +62,15 @@ type Service struct {
 	epoch    uint64
 	sequence atomic.Uint64
 	gate     *server.Gate
-	queue    *queue
+	spool    *spool.Spool
+	budget   budget
 	uplink   *uplink
-	conn     *grpc.ClientConn
 }
 
-// New returns a service with an empty queue and an epoch of its own.
+// New opens the spool, and draws an epoch. The caller must Close the service.
 func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Service, error) {
-	if config.Workers <= 0 || config.QueueFrames <= 0 || config.QueueBytes <= 0 {
-		return nil, errors.New("the number of workers and the queue's sizes must be above zero")
+	if config.Workers <= 0 || config.Spool.Frames <= 0 || config.Spool.Bytes <= 0 {
+		return nil, errors.New("the number of workers and the spool's sizes must be above zero")
 	}
 	if err := config.Options.Validate(); err != nil {
 		return nil, err
@@ -72,32 +78,42 @@ func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Servi
 	if len(config.Source) > frame.MaxNameBytes || !utf8.ValidString(config.Source) {
 		return nil, fmt.Errorf("the source's name must be UTF-8 of at most %d bytes", frame.MaxNameBytes)
 	}
-	conn, err := client.Dial(config.Detector)
-	if err != nil {
+	if err := config.Detector.Check(); err != nil {
 		return nil, fmt.Errorf("detector: %w", err)
 	}
+	frames, err := spool.Open(config.Folder, config.Spool, log)
+	if err != nil {
+		return nil, err
+	}
 	s := &Service{
-		config: config, log: log, conn: conn, encoder: frame.NewEncoder(config.Profile), epoch: newEpoch(),
-		gate:  server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Timeout: callTimeout}),
-		queue: newQueue(config.QueueFrames, config.QueueBytes),
+		config: config, log: log, encoder: frame.NewEncoder(config.Profile), epoch: newEpoch(), spool: frames,
+		gate:   server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Timeout: callTimeout}),
+		budget: budget{bytesPerSecond: payloadShare * config.LinkRate / 8},
 	}
-	s.metrics = newMetrics(registry, s.queue, func() bool { return s.uplink.up.Load() })
-	s.uplink = &uplink{
-		detector: sparsightv1.NewDetectorServiceClient(conn), queue: s.queue, metrics: s.metrics,
-		log: log.With(zap.String("detector", config.Detector)),
-	}
-	log.Info("encoding", zap.String("source", config.Source), zap.Uint64("epoch", s.epoch), zap.String("profile", wire.ProfileID(config.Profile.ID())))
+	s.metrics = newMetrics(registry, frames, func() bool { return s.uplink.up.Load() })
+	s.uplink = newUplink(config, frames, s.metrics, log.With(zap.String("detector", config.Detector.Address)))
+	log.Info("encoding", zap.String("source", config.Source), zap.Uint64("epoch", s.epoch), zap.String("profile", wire.ProfileID(config.Profile.ID())),
+		zap.String("data_dir", config.Folder), zap.Int("spooled_frames", frames.State().Frames))
 	return s, nil
 }
 
-// newEpoch is random, since an edge device may start with the same clock every time. It is
-// never zero, and always seven bytes in a frame.
+// Close closes the spool.
+func (s *Service) Close() error { return s.spool.Close() }
+
+// newEpoch is random, since an edge device may start with the same clock every time, and its
+// spool may be wiped or cloned. It is never zero, and always seven bytes in a frame.
 func newEpoch() uint64 { return 1<<48 | rand.Uint64N(1<<48) }
 
 // API implements server.Service.
 func (s *Service) API() server.API {
+	callers := []identity.Role{identity.Camera, identity.Operator}
 	return server.API{
 		Description: &sparsightv1.EncoderService_ServiceDesc,
+		Role:        identity.Device,
+		Callers: map[string][]identity.Role{
+			sparsightv1.EncoderService_Encode_FullMethodName:       callers,
+			sparsightv1.EncoderService_EncodeStream_FullMethodName: callers,
+		},
 		Gates: map[string]*server.Gate{
 			sparsightv1.EncoderService_Encode_FullMethodName:       s.gate,
 			sparsightv1.EncoderService_EncodeStream_FullMethodName: s.gate,
@@ -110,23 +126,26 @@ func (s *Service) API() server.API {
 	}
 }
 
-// Run implements server.Service. It sends the queue to the detector.
+// Run implements server.Service. It sends the spool to the detector.
 func (s *Service) Run(ctx context.Context) error {
 	s.uplink.run(ctx)
-	return s.conn.Close()
+	return nil
 }
 
-// Drain implements server.Service. It finishes the calls in hand and waits for the detector to answer the queue.
+// Drain implements server.Service. It finishes the calls in hand, and goes on sending while the link is up.
 func (s *Service) Drain(ctx context.Context) error {
 	if s.gate.Close(ctx) != nil {
 		s.log.Warn("some calls did not finish in time, and fail")
 	}
-	left := s.queue.drain(ctx)
-	for _, frame := range left {
-		s.log.Error("stopping without the detector's answer: the frame may be lost", wire.LogFrame(frame.info))
+	state := s.spool.State()
+	for ; state.Frames > 0 && !s.uplink.down.Load() && ctx.Err() == nil; state = s.spool.State() {
+		select {
+		case <-state.Changed:
+		case <-time.After(100 * time.Millisecond):
+		}
 	}
-	if len(left) > 0 {
-		return fmt.Errorf("stopped with frames that the detector at %s never acknowledged: %d", s.config.Detector, len(left))
+	if state.Frames > 0 {
+		s.log.Warn("frames stay in the spool for the next start", zap.Int("frames", state.Frames), zap.String("data_dir", s.config.Folder))
 	}
 	return nil
 }

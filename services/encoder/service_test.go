@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -29,6 +30,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/scene"
 	"github.com/sparsight/sparsight/pkg/server"
+	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
@@ -36,19 +38,19 @@ import (
 // scriptedDetector hands each Ingest stream to the test, which ends it through done.
 type scriptedDetector struct {
 	sparsightv1.UnimplementedDetectorServiceServer
-	links chan link
+	links chan *link
 }
 
 type link struct {
 	sparsightv1.DetectorService_IngestServer
 	done chan struct{}
+	// received counts the requests read.
+	received uint64
+	partial  map[uint64][]byte
 }
 
 func (d scriptedDetector) Ingest(stream sparsightv1.DetectorService_IngestServer) error {
-	if err := stream.SendHeader(nil); err != nil {
-		return err
-	}
-	l := link{stream, make(chan struct{})}
+	l := &link{DetectorService_IngestServer: stream, done: make(chan struct{}), partial: map[uint64][]byte{}}
 	select {
 	case d.links <- l:
 	case <-stream.Context().Done():
@@ -63,15 +65,16 @@ func (d scriptedDetector) Ingest(stream sparsightv1.DetectorService_IngestServer
 type rig struct {
 	*testing.T
 	service *Service
-	links   chan link
+	links   chan *link
 	client  *client.Encoder
 	raw     sparsightv1.EncoderServiceClient
 	logs    *observer.ObservedLogs
 	stop    func() error
+	folder  string
 }
 
-func newRig(t *testing.T, queueFrames, queueBytes int, stopTimeout time.Duration) *rig {
-	r := &rig{T: t, links: make(chan link)}
+func newRig(t *testing.T, change func(*Config)) *rig {
+	r := &rig{T: t, links: make(chan *link), folder: t.TempDir()}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	r.must(err)
 	ground := grpc.NewServer()
@@ -81,23 +84,26 @@ func newRig(t *testing.T, queueFrames, queueBytes int, stopTimeout time.Duration
 
 	core, logs := observer.New(zap.InfoLevel)
 	r.logs = logs
-	r.service, err = New(Config{
-		Detector: listener.Addr().String(), Source: "drone", Profile: profile.Default(), Workers: 2, QueueFrames: queueFrames, QueueBytes: queueBytes,
-	}, zap.New(core), prometheus.NewRegistry())
+	config := Config{
+		Detector: client.Target{Address: listener.Addr().String()}, Source: "drone", Profile: profile.Default(), Workers: 2,
+		Folder: r.folder, Spool: spool.Limits{Frames: 1000, Bytes: 1 << 20},
+	}
+	change(&config)
+	r.service, err = New(config, zap.New(core), prometheus.NewRegistry())
 	r.must(err)
-	s, err := server.Listen(server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: stopTimeout}, r.service, zap.New(core), prometheus.NewRegistry())
+	s, err := server.Listen(server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: 50 * time.Millisecond}, r.service, zap.New(core), prometheus.NewRegistry())
 	r.must(err)
 	r.stop = s.Start()
-	r.client, err = client.ConnectEncoder(t.Context(), s.Addr(), time.Minute)
+	r.client, err = client.ConnectEncoder(t.Context(), client.Target{Address: s.Addr()}, time.Minute)
 	r.must(err)
-	conn, err := client.Dial(s.Addr())
+	conn, err := client.Target{Address: s.Addr()}.Dial("")
 	r.must(err)
 	r.raw = sparsightv1.NewEncoderServiceClient(conn)
-	t.Cleanup(func() { _, _, _ = conn.Close(), r.client.Close(), r.stop() })
+	t.Cleanup(func() { _, _, _, _ = conn.Close(), r.client.Close(), r.stop(), r.service.Close() })
 	return r
 }
 
-func roomyRig(t *testing.T) *rig { return newRig(t, 1000, 1<<20, time.Millisecond) }
+func roomyRig(t *testing.T) *rig { return newRig(t, func(*Config) {}) }
 
 func (r *rig) must(err error) {
 	r.Helper()
@@ -125,13 +131,63 @@ func (r *rig) frame(request *sparsightv1.EncodeRequest) *sparsightv1.Frame {
 	return f
 }
 
-func (r *rig) receive(l link) *sparsightv1.Frame {
+// accept takes the next stream, and answers its first report.
+func (r *rig) accept(resume *sparsightv1.Resume) *link {
+	l := <-r.links
+	if r.read(l).GetReport().GetSpoolId() == 0 {
+		r.Error("the stream did not begin with a report")
+	}
+	r.must(l.Send(&sparsightv1.IngestResponse{Received: 1, Resume: resume}))
+	return l
+}
+
+func (r *rig) read(l *link) *sparsightv1.IngestRequest {
 	r.Helper()
 	request, err := l.Recv()
 	r.must(err)
-	f, err := frame.Unmarshal(request.GetFrame())
-	r.must(err)
-	return f
+	l.received++
+	return request
+}
+
+func (r *rig) acknowledge(l *link) { r.must(l.Send(&sparsightv1.IngestResponse{Received: l.received})) }
+
+// receive reads to the end of the next frame, which it leaves unanswered.
+func (r *rig) receive(l *link) *sparsightv1.Frame {
+	r.Helper()
+	for {
+		request := r.read(l)
+		data := request.GetFrame()
+		if part := request.GetPart(); part != nil {
+			if data = append(l.partial[part.GetDigest()], part.GetData()...); len(data) < int(part.GetSizeBytes()) {
+				l.partial[part.GetDigest()] = data
+				r.acknowledge(l)
+				continue
+			}
+		}
+		if data != nil {
+			f, err := frame.Unmarshal(data)
+			r.must(err)
+			return f
+		}
+	}
+}
+
+func (r *rig) wantNames(l *link, names ...string) {
+	r.Helper()
+	for _, want := range names {
+		if got := r.receive(l).GetName(); got != want {
+			r.Errorf("%q came where %q was due", got, want)
+		}
+	}
+}
+
+// large is an image whose frame takes many parts.
+func large(name string) *sparsightv1.EncodeRequest {
+	request := tiny(name)
+	request.Image, request.Layout.Width, request.Layout.Height = make([]byte, 512*512), 512, 512
+	request.Sampling = &sparsightv1.Sampling{Sampler: "uniform", Rate: 1}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(request.Image)
+	return request
 }
 
 func (r *rig) wantStatus(err error, code codes.Code, text string) {
@@ -221,30 +277,31 @@ func TestBadRequestsAreNamedAndNeverQueued(t *testing.T) {
 		_, err = stream.CloseAndRecv()
 		r.wantStatus(err, codes.InvalidArgument, want)
 	}
-	if frames, _ := r.service.queue.size(); frames != 0 {
+	if frames := r.service.spool.State().Frames; frames != 0 {
 		t.Errorf("%d frames were queued", frames)
 	}
 }
 
-func TestAFullQueueRefusesUntilTheDetectorAnswers(t *testing.T) {
+func TestAFullSpoolRefusesUntilTheDetectorAnswers(t *testing.T) {
 	name := strings.Repeat("n", 200) // so that two frames fit in 600 bytes, and three do not
-	for _, r := range []*rig{newRig(t, 2, 1<<20, time.Millisecond), newRig(t, 1000, 600, time.Millisecond)} {
+	for _, limits := range []spool.Limits{{Frames: 2, Bytes: 1 << 20}, {Frames: 1000, Bytes: 600}} {
+		r := newRig(t, func(c *Config) { c.Spool = limits })
 		r.encode(tiny(name))
 		if got := r.encode(tiny(name)).GetQueuedFrames(); got != 2 {
 			t.Errorf("%d frames are queued", got)
 		}
 		_, err := r.raw.Encode(t.Context(), tiny(name))
-		r.wantStatus(err, codes.ResourceExhausted, "the queue is full")
-		l := <-r.links
+		r.wantStatus(err, codes.ResourceExhausted, "the spool is full")
+		l := r.accept(nil)
 		r.receive(l)
-		r.must(l.Send(&sparsightv1.IngestResponse{}))
+		r.acknowledge(l)
 		r.encode(tiny(name))
 	}
 }
 
 func TestEveryFrameIsAnsweredOnceWhereverTheLinkBreaks(t *testing.T) {
 	const callers, each = 4, 25
-	r := newRig(t, 16, 1<<20, time.Minute)
+	r := newRig(t, func(c *Config) { c.Spool.Frames = 16 })
 	var group sync.WaitGroup
 	for caller := range callers {
 		group.Go(func() {
@@ -257,10 +314,10 @@ func TestEveryFrameIsAnsweredOnceWhereverTheLinkBreaks(t *testing.T) {
 	}
 	random, answered := rand.New(rand.NewPCG(1, 2)), map[string]int{}
 	for len(answered) < callers*each {
-		l := <-r.links
-		for index := range min(random.IntN(40), callers*each-len(answered)) {
+		l := r.accept(nil)
+		for range min(random.IntN(40), callers*each-len(answered)) {
 			answered[r.receive(l).GetName()]++
-			r.must(l.Send(&sparsightv1.IngestResponse{Index: uint64(index)}))
+			r.acknowledge(l)
 		}
 		if len(answered) < callers*each {
 			r.receive(l) // Taken but never answered.
@@ -276,62 +333,105 @@ func TestEveryFrameIsAnsweredOnceWhereverTheLinkBreaks(t *testing.T) {
 	r.must(r.stop())
 }
 
-func TestARefusedFrameIsReportedAndBlocksNothing(t *testing.T) {
-	r := newRig(t, 16, 1<<20, time.Hour)
+func TestARefusedFrameIsKeptAndBlocksNothing(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.Spool.Frames = 1 })
 	r.encode(tiny("refused"))
+	l := r.accept(nil)
+	r.receive(l)
+	r.must(l.Send(&sparsightv1.IngestResponse{Received: 2, Refusals: []*sparsightv1.RefusedFrame{{Index: 1, Refusal: &sparsightv1.Refusal{Message: "too new"}}}}))
 	r.encode(tiny("fine"))
-	stopped := make(chan error)
-	go func() { stopped <- r.stop() }()
-	l := <-r.links
-	r.receive(l)
-	r.must(l.Send(&sparsightv1.IngestResponse{Refusal: &sparsightv1.Refusal{Code: uint32(codes.FailedPrecondition), Message: "no such profile"}}))
-	r.receive(l)
-	r.must(l.Send(&sparsightv1.IngestResponse{Index: 1}))
-	r.must(<-stopped)
-	refused, delivered := testutil.ToFloat64(r.service.metrics.refused), testutil.ToFloat64(r.service.metrics.delivered)
-	if logged := r.logs.FilterField(zap.String("reason", "no such profile")).Len(); refused != 1 || delivered != 1 || logged != 1 {
-		t.Errorf("%v refused, %v delivered, %d logged", refused, delivered, logged)
+	r.wantNames(l, "fine")
+	kept, _ := filepath.Glob(filepath.Join(r.folder, "set-aside", "*.sps"))
+	if logged := r.logs.FilterField(zap.String("reason", "too new")).Len(); testutil.ToFloat64(r.service.metrics.refused) != 1 || logged != 1 || len(kept) != 1 {
+		t.Fatalf("%d logged, and %v kept", logged, kept)
+	}
+	if f, err := frame.ReadFile(kept[0]); f.GetName() != "refused" {
+		t.Error(err)
 	}
 }
 
 func TestAnAnswerOutOfTurnFreesNothing(t *testing.T) {
 	r := roomyRig(t)
 	r.encode(tiny("kept"))
-	l := <-r.links
+	l := r.accept(nil)
 	r.receive(l)
-	r.must(l.Send(&sparsightv1.IngestResponse{Index: 5}))
-	if name := r.receive(<-r.links).GetName(); name != "kept" {
-		t.Errorf("%q came again", name)
-	}
+	r.must(l.Send(&sparsightv1.IngestResponse{Received: 5}))
+	r.wantNames(r.accept(nil), "kept")
 }
 
-func TestStopNamesEachFrameThatItLeaves(t *testing.T) {
+func TestARetriedCallIsOneFrame(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.Spool.Frames, c.LinkRate = 1, 64000 })
+	request := large("once")
+	request.RequestId, request.ReturnFrame = "id", true
+	first, again := r.encode(request), r.encode(request)
+	if first.GetRepeat() || !again.GetRepeat() || !proto.Equal(first.GetInfo(), again.GetInfo()) || again.GetQueuedFrames() != 1 || !bytes.Equal(first.GetFrame(), again.GetFrame()) {
+		t.Errorf("got %v, then %v with %d bytes", first.GetInfo(), again.GetInfo(), len(again.GetFrame()))
+	}
+	request.Image[0]++
+	_, err := r.client.Encode(t.Context(), request)
+	r.wantStatus(err, codes.AlreadyExists, "other content")
+}
+
+func TestAnUrgentFrameInterruptsAndTheNewestCanGoFirst(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.NewestFirst = true })
+	r.encode(tiny("oldest"))
+	r.encode(large("begun"))
+	l := r.accept(nil)
+	part := r.read(l).GetPart()
+	l.partial[part.GetDigest()] = part.GetData()
+	urgent := tiny("urgent")
+	urgent.Urgent = true
+	r.encode(urgent)
+	r.encode(tiny("newest"))
+	r.wantNames(l, "urgent", "begun", "newest", "oldest")
+}
+
+func TestAStreamResumesWhereTheDetectorSays(t *testing.T) {
 	r := roomyRig(t)
-	infos := []*sparsightv1.FrameInfo{r.encode(tiny("a")).GetInfo(), r.encode(tiny("b")).GetInfo()}
-	if err := r.stop(); err == nil || !strings.HasSuffix(err.Error(), "never acknowledged: 2") {
-		t.Errorf("got %v", err)
+	var frames [][]byte
+	for _, request := range []*sparsightv1.EncodeRequest{tiny("stored"), tiny("unsent"), large("unfinished")} {
+		request.ReturnFrame = true
+		frames = append(frames, r.encode(request).GetFrame())
 	}
-	for _, info := range infos {
-		if r.logs.FilterLevelExact(zap.ErrorLevel).FilterField(wire.LogFrame(info)).Len() != 1 {
-			t.Errorf("no error names %q", info.GetName())
-		}
+	l := r.accept(&sparsightv1.Resume{Stored: []uint64{wire.Digest(frames[0])}, Unfinished: []*sparsightv1.Part{{Digest: wire.Digest(frames[2]), Offset: 9000}}})
+	l.partial[wire.Digest(frames[2])] = frames[2][:9000]
+	r.wantNames(l, "unfinished", "unsent")
+}
+
+func TestASlowLinkLowersQualityAndRefusesNoImage(t *testing.T) {
+	r := newRig(t, func(c *Config) { c.LinkRate = 64000 })
+	var sizes []uint32
+	for range 6 {
+		sizes = append(sizes, r.encode(large("")).GetInfo().GetSizeBytes())
+	}
+	if sizes[0] > 16000 || sizes[1] >= sizes[0] || sizes[5] > sizes[0]/4 {
+		t.Errorf("the sizes are %v", sizes)
+	}
+	crawling := newRig(t, func(c *Config) { c.LinkRate = 1000 })
+	for range 5 {
+		crawling.encode(tiny(strings.Repeat("n", 250)))
 	}
 }
 
-func TestTheQueueHoldsBackWhatLiesBeyondTheWindow(t *testing.T) {
-	q := newQueue(10, 10)
-	for i := range byte(3) {
-		if _, err := q.push(queued{data: []byte{i}}); err != nil {
-			t.Fatal(err)
+func TestTheBudgetFillsTheLinkAndKeepsTheBacklogShort(t *testing.T) {
+	const perSecond = 10000
+	for _, interval := range []float64{0.1, 1, 5} {
+		b, now := budget{bytesPerSecond: perSecond}, time.Unix(1, 0)
+		var backlog, sent float64
+		for i := range 2000 {
+			size := float64(b.bytes(now, int64(backlog), 1))
+			backlog, now = backlog+size, now.Add(time.Duration(interval*float64(time.Second)))
+			if outage := i >= 100 && i < 200; !outage {
+				backlog = max(0, backlog-interval*perSecond)
+			}
+			if i >= 1000 {
+				if sent += size; backlog > horizon*perSecond {
+					t.Fatalf("with a frame every %v s, the backlog is %v bytes", interval, backlog)
+				}
+			}
 		}
-	}
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	if _, err := q.await(ended, 2, 2); err == nil {
-		t.Error("a third frame passed a window of two")
-	}
-	q.removeOldest()
-	if got, err := q.await(ended, 2, 2); err != nil || got.data[0] != 2 {
-		t.Errorf("got %v, %v", got, err)
+		if share := sent / (1000 * interval * perSecond); share < 0.85 || share > 1.01 {
+			t.Errorf("with a frame every %v s, frames take %v of the link", interval, share)
+		}
 	}
 }

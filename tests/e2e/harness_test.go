@@ -71,7 +71,7 @@ func newUser(t *testing.T) *user {
 		}
 	}
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPARSIGHT_") })
-	return &user{t, t.TempDir(), env}
+	return &user{t, t.TempDir(), append(env, "XDG_STATE_HOME="+t.TempDir())}
 }
 
 func (u *user) must(err error) {
@@ -210,6 +210,9 @@ type result struct {
 	Name                 string
 	Width, Height, Bytes int
 	Detections           []detection
+	// Only watch gives these.
+	Source, Model, Cursor string
+	Epoch, Sequence       uint64
 }
 
 type detection struct {

@@ -102,10 +102,10 @@ func TestServicesRefuseBadInputAndGoOn(t *testing.T) {
 	u.drawScenes(1)
 	badImages, badFrames := u.writeBadImages(), u.writeBadFrames()
 	encoder, detector := u.serveBoth()
-	edge, err := client.ConnectEncoder(t.Context(), encoder.Address, patience)
+	edge, err := client.ConnectEncoder(t.Context(), client.Target{Address: encoder.Address}, patience)
 	u.must(err)
 	defer edge.Close()
-	ground, err := client.ConnectDetector(t.Context(), detector.Address, patience)
+	ground, err := client.ConnectDetector(t.Context(), client.Target{Address: detector.Address}, patience)
 	u.must(err)
 	defer ground.Close()
 
@@ -130,15 +130,14 @@ func TestServicesRefuseBadInputAndGoOn(t *testing.T) {
 	u.contains(stderr, `no class "whale"`, "airplane")
 }
 
-func TestAnEncoderWithAnotherProfileIsHeardAtBothEnds(t *testing.T) {
+func TestAFrameOfAnotherProfileWaitsAndWatchSaysWhy(t *testing.T) {
 	u := newUser(t)
 	u.drawScenes(1)
 	encoder, detector := u.serveBoth("--profile", u.writeOtherProfile())
-	watch := u.watch(detector, "--count", "1")
+	watch := u.watch(detector)
 	u.cli(0, "send", "--encoder", encoder.Address, "scenes")
-	u.contains(encoder.await("the detector refused a frame"), "FailedPrecondition", "unknown sensing profile")
-	_, stderr := watch.exits(1)
-	u.contains(stderr, "unknown sensing profile")
+	watch.await("waits until the detector has a model")
+	detector.await("a frame waits for a model")
 }
 
 func TestHealthReflectionAndMetrics(t *testing.T) {
@@ -157,7 +156,7 @@ func TestHealthReflectionAndMetrics(t *testing.T) {
 		"sparsight.v1.EncoderService":  {encoder, []string{"sparsight_encoder_frames_total 1\n", "sparsight_encoder_link_up 1\n", "sparsight_encoder_pixels_total 262144\n"}},
 		"sparsight.v1.DetectorService": {detector, []string{`sparsight_detector_frames_total{outcome="detected"} 1` + "\n", "sparsight_detector_ingest_streams 1\n"}},
 	} {
-		conn, err := client.Dial(c.Address)
+		conn, err := client.Target{Address: c.Address}.Dial("")
 		u.must(err)
 		defer conn.Close()
 		for _, asked := range []string{"", name} {
@@ -188,44 +187,53 @@ func TestHealthReflectionAndMetrics(t *testing.T) {
 	}
 }
 
-func TestFramesOutliveAKilledDetectorAndAStoppingEncoder(t *testing.T) {
+func TestFramesAndWatchOutliveBothServicesWithNoFlags(t *testing.T) {
 	u := newUser(t)
 	u.drawScenes(3)
-	encoder, detector := u.serveBoth("--stop-timeout", "1m")
+	encoder, detector := u.serveBoth()
+	watch := u.watch(detector, "--count", "3")
 	encoder.await("linked to the detector")
 	detector.signal(syscall.SIGKILL).exits(-1)
 	encoder.await("no link to the detector")
 	_, stderr := u.cli(0, "send", "--encoder", encoder.Address, "scenes")
-	u.contains(stderr, "holds 3 frames in memory")
+	u.contains(stderr, "holds 3 frames on disk")
+	_, log := encoder.signal(syscall.SIGTERM).exits(0)
+	u.contains(log, "frames stay in the spool")
 
-	encoder.signal(syscall.SIGTERM).await(`"msg":"stopping"`)
-	detector = u.serve("sparsight-detector", "--listen", detector.Address)
-	watch := u.watch(detector, "--from", "start")
-	encoder.exits(0)
-	detector.signal(syscall.SIGTERM).exits(0)
-	lines, stderr := watch.exits(1)
-	u.results(lines, 3)
-	u.contains(stderr, "the service is stopping")
+	u.serve("sparsight-encoder", "--detector", detector.Address)
+	// A named port would have a folder of its own.
+	folders, _ := filepath.Glob(filepath.Join(strings.TrimPrefix(u.env[len(u.env)-1], "XDG_STATE_HOME="), "sparsight", "detector-*"))
+	detector = u.serve("sparsight-detector", "--listen", detector.Address, "--data-dir", folders[0])
+	lines, stderr := watch.exits(0)
+	results := u.results(lines, 3)
+	u.contains(stderr, "resumed")
+	for from, want := range map[string]string{results[0].Cursor: "1", "1h": "0", "2020-01-01T00:00:00+02:00": "0"} {
+		if line, _ := u.watch(detector, "--from", from, "--count", "1").exits(0); u.results(line, 1)[0].Name != want {
+			t.Errorf("--from %s gave %s", from, line)
+		}
+	}
+	_, stderr = u.start("sparsight-detector", "--listen", "127.0.0.1:0", "--data-dir", folders[0]).exits(1)
+	u.contains(stderr, "another process is using it")
 }
 
-func TestAnEncoderThatCannotDrainSaysWhatItLoses(t *testing.T) {
+func TestAFullSpoolRefusesAndDropsNothing(t *testing.T) {
 	u := newUser(t)
 	u.drawScenes(3)
-	encoder, detector := u.serveBoth("--stop-timeout", "100ms", "--queue-frames", "2")
-	encoder.await("linked to the detector")
+	encoder, detector := u.serveBoth("--spool-frames", "2")
+	watch := u.watch(detector, "--count", "2")
 	detector.signal(syscall.SIGSTOP)
 	_, stderr := u.cli(1, "send", "--encoder", encoder.Address, "--wait", "2s", "scenes")
-	u.contains(stderr, "file 3 of 3", "the queue is full")
-	_, log := encoder.signal(syscall.SIGTERM).exits(1)
-	u.contains(log, `"name":"0"`, `"name":"1"`, "never acknowledged: 2")
+	u.contains(stderr, "file 3 of 3", "the spool is full")
+	detector.signal(syscall.SIGCONT)
+	watch.exits(0)
 }
 
-func TestTheEncoderIsStaticAndHoldsNoNetwork(t *testing.T) {
+func TestTheEncoderIsStaticAndHoldsNoTrainingNATSOrCUDA(t *testing.T) {
 	u := newUser(t)
 	packages, err := exec.Command("go", "list", "-deps", module+"/cmd/sparsight-encoder").Output()
 	u.must(err)
 	u.contains(string(packages), module+"/pkg/frame\n")
-	for _, banned := range []string{"gorgonia.org", "/pkg/model", "/pkg/nn", "/pkg/engine", "/pkg/train", "/pkg/detect", "/services/detector"} {
+	for _, banned := range []string{"/pkg/train", "nats-io", "/cuda", "purego", "/services/detector"} {
 		if strings.Contains(string(packages), banned) {
 			t.Errorf("the encoder links %s", banned)
 		}

@@ -9,6 +9,7 @@ package sparsightv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,8 +24,15 @@ const (
 
 type IngestRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// A marshalled Frame, as in a .sps file. As bytes, a damaged one costs only itself, not the stream.
-	Frame         []byte `protobuf:"bytes,1,opt,name=frame,proto3" json:"frame,omitempty"`
+	// Types that are valid to be assigned to Content:
+	//
+	//	*IngestRequest_Frame
+	//	*IngestRequest_Part
+	//	*IngestRequest_Report
+	//	*IngestRequest_Loss
+	Content isIngestRequest_Content `protobuf_oneof:"content"`
+	// The frame overtakes the detector's backlog.
+	Urgent        bool `protobuf:"varint,5,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,28 +67,289 @@ func (*IngestRequest) Descriptor() ([]byte, []int) {
 	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *IngestRequest) GetFrame() []byte {
+func (x *IngestRequest) GetContent() isIngestRequest_Content {
 	if x != nil {
-		return x.Frame
+		return x.Content
 	}
 	return nil
 }
 
+func (x *IngestRequest) GetFrame() []byte {
+	if x != nil {
+		if x, ok := x.Content.(*IngestRequest_Frame); ok {
+			return x.Frame
+		}
+	}
+	return nil
+}
+
+func (x *IngestRequest) GetPart() *Part {
+	if x != nil {
+		if x, ok := x.Content.(*IngestRequest_Part); ok {
+			return x.Part
+		}
+	}
+	return nil
+}
+
+func (x *IngestRequest) GetReport() *DeviceReport {
+	if x != nil {
+		if x, ok := x.Content.(*IngestRequest_Report); ok {
+			return x.Report
+		}
+	}
+	return nil
+}
+
+func (x *IngestRequest) GetLoss() *Failure {
+	if x != nil {
+		if x, ok := x.Content.(*IngestRequest_Loss); ok {
+			return x.Loss
+		}
+	}
+	return nil
+}
+
+func (x *IngestRequest) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
+type isIngestRequest_Content interface {
+	isIngestRequest_Content()
+}
+
+type IngestRequest_Frame struct {
+	// A marshalled Frame, as in a .sps file. As bytes, a damaged one costs only itself, not the stream.
+	Frame []byte `protobuf:"bytes,1,opt,name=frame,proto3,oneof"`
+}
+
+type IngestRequest_Part struct {
+	Part *Part `protobuf:"bytes,2,opt,name=part,proto3,oneof"`
+}
+
+type IngestRequest_Report struct {
+	// The sender's state. As a stream's first request, it is answered with a Resume.
+	Report *DeviceReport `protobuf:"bytes,3,opt,name=report,proto3,oneof"`
+}
+
+type IngestRequest_Loss struct {
+	// A frame that the sender accepted and can no longer send. Subscribers get it as a failure.
+	Loss *Failure `protobuf:"bytes,4,opt,name=loss,proto3,oneof"`
+}
+
+func (*IngestRequest_Frame) isIngestRequest_Content() {}
+
+func (*IngestRequest_Part) isIngestRequest_Content() {}
+
+func (*IngestRequest_Report) isIngestRequest_Content() {}
+
+func (*IngestRequest_Loss) isIngestRequest_Content() {}
+
+// Part is the next piece of a marshalled Frame. The parts of two frames may be interleaved.
+type Part struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first eight bytes of the whole frame's SHA-256, big-endian.
+	Digest uint64 `protobuf:"fixed64,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The size of the whole frame.
+	SizeBytes uint32 `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// Zero, or where the last part or the Resume left off. Otherwise the stream ends with ABORTED.
+	Offset        uint32 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Data          []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Part) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+func (x *Part) GetSizeBytes() uint32 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Part) GetOffset() uint32 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Part) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+// DeviceReport lets the ground watch a device that it cannot reach.
+type DeviceReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the first report only. A certificate's name overrides it.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// In the first report only. It tells apart senders of one source, and outlives a restart.
+	SpoolId uint64 `protobuf:"fixed64,2,opt,name=spool_id,json=spoolId,proto3" json:"spool_id,omitempty"`
+	// In the first report only.
+	Version     string `protobuf:"bytes,3,opt,name=version,proto3" json:"version,omitempty"`
+	SpoolFrames uint32 `protobuf:"varint,4,opt,name=spool_frames,json=spoolFrames,proto3" json:"spool_frames,omitempty"`
+	SpoolBytes  uint64 `protobuf:"varint,5,opt,name=spool_bytes,json=spoolBytes,proto3" json:"spool_bytes,omitempty"`
+	// How full the spool is, from 0 to 1.
+	SpoolFill          float32 `protobuf:"fixed32,6,opt,name=spool_fill,json=spoolFill,proto3" json:"spool_fill,omitempty"`
+	OldestFrameSeconds uint32  `protobuf:"varint,7,opt,name=oldest_frame_seconds,json=oldestFrameSeconds,proto3" json:"oldest_frame_seconds,omitempty"`
+	// Refused and damaged frames that the device keeps.
+	SetAsideFrames uint32 `protobuf:"varint,8,opt,name=set_aside_frames,json=setAsideFrames,proto3" json:"set_aside_frames,omitempty"`
+	// Encode calls that a full spool or disk has refused since the encoder started.
+	FullRefusals  uint64 `protobuf:"varint,9,opt,name=full_refusals,json=fullRefusals,proto3" json:"full_refusals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeviceReport) Reset() {
+	*x = DeviceReport{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeviceReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeviceReport) ProtoMessage() {}
+
+func (x *DeviceReport) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeviceReport.ProtoReflect.Descriptor instead.
+func (*DeviceReport) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *DeviceReport) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *DeviceReport) GetSpoolId() uint64 {
+	if x != nil {
+		return x.SpoolId
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *DeviceReport) GetSpoolFrames() uint32 {
+	if x != nil {
+		return x.SpoolFrames
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetSpoolBytes() uint64 {
+	if x != nil {
+		return x.SpoolBytes
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetSpoolFill() float32 {
+	if x != nil {
+		return x.SpoolFill
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetOldestFrameSeconds() uint32 {
+	if x != nil {
+		return x.OldestFrameSeconds
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetSetAsideFrames() uint32 {
+	if x != nil {
+		return x.SetAsideFrames
+	}
+	return 0
+}
+
+func (x *DeviceReport) GetFullRefusals() uint64 {
+	if x != nil {
+		return x.FullRefusals
+	}
+	return 0
+}
+
 type IngestResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Which of this stream's frames is answered, counting from zero.
-	Index uint64 `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	// Set when the frame is refused for good. The stream goes on.
-	Refusal *Refusal `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// The frame had come before, and subscribers are not told again.
-	Repeat        bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
+	// How many of this stream's requests are dealt with. Each frame that they complete is synced to
+	// disk, unless it is among the refusals. A detector that is holding a sender back repeats the
+	// count every few seconds.
+	Received      uint64          `protobuf:"varint,1,opt,name=received,proto3" json:"received,omitempty"`
+	Refusals      []*RefusedFrame `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	Resume        *Resume         `protobuf:"bytes,3,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IngestResponse) Reset() {
 	*x = IngestResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[1]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -92,7 +361,7 @@ func (x *IngestResponse) String() string {
 func (*IngestResponse) ProtoMessage() {}
 
 func (x *IngestResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[1]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -105,28 +374,137 @@ func (x *IngestResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IngestResponse.ProtoReflect.Descriptor instead.
 func (*IngestResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{1}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *IngestResponse) GetIndex() uint64 {
+func (x *IngestResponse) GetReceived() uint64 {
+	if x != nil {
+		return x.Received
+	}
+	return 0
+}
+
+func (x *IngestResponse) GetRefusals() []*RefusedFrame {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+func (x *IngestResponse) GetResume() *Resume {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
+// RefusedFrame is a frame refused for good. The stream goes on.
+type RefusedFrame struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The request that completed the frame, counting from zero.
+	Index         uint64   `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Refusal       *Refusal `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RefusedFrame) Reset() {
+	*x = RefusedFrame{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RefusedFrame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RefusedFrame) ProtoMessage() {}
+
+func (x *RefusedFrame) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RefusedFrame.ProtoReflect.Descriptor instead.
+func (*RefusedFrame) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *RefusedFrame) GetIndex() uint64 {
 	if x != nil {
 		return x.Index
 	}
 	return 0
 }
 
-func (x *IngestResponse) GetRefusal() *Refusal {
+func (x *RefusedFrame) GetRefusal() *Refusal {
 	if x != nil {
 		return x.Refusal
 	}
 	return nil
 }
 
-func (x *IngestResponse) GetRepeat() bool {
+// Resume says what the detector has from this sender's earlier streams.
+type Resume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Digests of the latest frames stored, whose acknowledgements may have been lost.
+	Stored []uint64 `protobuf:"fixed64,1,rep,packed,name=stored,proto3" json:"stored,omitempty"`
+	// Unfinished frames, each with the offset to go on from, and no data.
+	Unfinished    []*Part `protobuf:"bytes,2,rep,name=unfinished,proto3" json:"unfinished,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
 	if x != nil {
-		return x.Repeat
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
 	}
-	return false
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Resume) GetStored() []uint64 {
+	if x != nil {
+		return x.Stored
+	}
+	return nil
+}
+
+func (x *Resume) GetUnfinished() []*Part {
+	if x != nil {
+		return x.Unfinished
+	}
+	return nil
 }
 
 // Refusal says why a frame gave no result.
@@ -141,7 +519,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[2]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -153,7 +531,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[2]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -166,7 +544,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{2}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Refusal) GetCode() uint32 {
@@ -195,7 +573,7 @@ type DetectRequest struct {
 
 func (x *DetectRequest) Reset() {
 	*x = DetectRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[3]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +585,7 @@ func (x *DetectRequest) String() string {
 func (*DetectRequest) ProtoMessage() {}
 
 func (x *DetectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[3]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +598,7 @@ func (x *DetectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectRequest.ProtoReflect.Descriptor instead.
 func (*DetectRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{3}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DetectRequest) GetFrame() []byte {
@@ -246,7 +624,7 @@ type DetectResponse struct {
 
 func (x *DetectResponse) Reset() {
 	*x = DetectResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +636,7 @@ func (x *DetectResponse) String() string {
 func (*DetectResponse) ProtoMessage() {}
 
 func (x *DetectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +649,7 @@ func (x *DetectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectResponse.ProtoReflect.Descriptor instead.
 func (*DetectResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{4}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DetectResponse) GetResult() *Result {
@@ -294,7 +672,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +684,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +697,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{5}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetInfo() *FrameInfo {
@@ -354,7 +732,7 @@ type Detection struct {
 
 func (x *Detection) Reset() {
 	*x = Detection{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -366,7 +744,7 @@ func (x *Detection) String() string {
 func (*Detection) ProtoMessage() {}
 
 func (x *Detection) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -379,7 +757,7 @@ func (x *Detection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detection.ProtoReflect.Descriptor instead.
 func (*Detection) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{6}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Detection) GetClassName() string {
@@ -416,7 +794,7 @@ type Box struct {
 
 func (x *Box) Reset() {
 	*x = Box{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +806,7 @@ func (x *Box) String() string {
 func (*Box) ProtoMessage() {}
 
 func (x *Box) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +819,7 @@ func (x *Box) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Box.ProtoReflect.Descriptor instead.
 func (*Box) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{7}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Box) GetX0() float32 {
@@ -485,15 +863,18 @@ type SubscribeRequest struct {
 	// Types that are valid to be assigned to Start:
 	//
 	//	*SubscribeRequest_FromStart
-	//	*SubscribeRequest_FromOffset
-	Start         isSubscribeRequest_Start `protobuf_oneof:"start"`
+	//	*SubscribeRequest_AfterCursor
+	//	*SubscribeRequest_FromTime
+	Start isSubscribeRequest_Start `protobuf_oneof:"start"`
+	// Asks for responses with a cursor and no event, now and then, while the filter drops events.
+	Checkpoints   bool `protobuf:"varint,7,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +886,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +899,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{8}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SubscribeRequest) GetMinScore() float32 {
@@ -558,13 +939,29 @@ func (x *SubscribeRequest) GetFromStart() bool {
 	return false
 }
 
-func (x *SubscribeRequest) GetFromOffset() uint64 {
+func (x *SubscribeRequest) GetAfterCursor() string {
 	if x != nil {
-		if x, ok := x.Start.(*SubscribeRequest_FromOffset); ok {
-			return x.FromOffset
+		if x, ok := x.Start.(*SubscribeRequest_AfterCursor); ok {
+			return x.AfterCursor
 		}
 	}
-	return 0
+	return ""
+}
+
+func (x *SubscribeRequest) GetFromTime() *timestamppb.Timestamp {
+	if x != nil {
+		if x, ok := x.Start.(*SubscribeRequest_FromTime); ok {
+			return x.FromTime
+		}
+	}
+	return nil
+}
+
+func (x *SubscribeRequest) GetCheckpoints() bool {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return false
 }
 
 type isSubscribeRequest_Start interface {
@@ -572,29 +969,36 @@ type isSubscribeRequest_Start interface {
 }
 
 type SubscribeRequest_FromStart struct {
-	// Begin with the first event since the detector started.
+	// Begin with the log's first event.
 	FromStart bool `protobuf:"varint,4,opt,name=from_start,json=fromStart,proto3,oneof"`
 }
 
-type SubscribeRequest_FromOffset struct {
-	// Begin with the event at this offset.
-	FromOffset uint64 `protobuf:"varint,5,opt,name=from_offset,json=fromOffset,proto3,oneof"`
+type SubscribeRequest_AfterCursor struct {
+	// Begin with the event after the one that had this cursor.
+	AfterCursor string `protobuf:"bytes,5,opt,name=after_cursor,json=afterCursor,proto3,oneof"`
+}
+
+type SubscribeRequest_FromTime struct {
+	// Begin with the first event logged at or after this time.
+	FromTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=from_time,json=fromTime,proto3,oneof"`
 }
 
 func (*SubscribeRequest_FromStart) isSubscribeRequest_Start() {}
 
-func (*SubscribeRequest_FromOffset) isSubscribeRequest_Start() {}
+func (*SubscribeRequest_AfterCursor) isSubscribeRequest_Start() {}
+
+func (*SubscribeRequest_FromTime) isSubscribeRequest_Start() {}
 
 type SubscribeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The event's place in the log. Offsets count from 1 each time the detector starts.
-	// To resume, ask for the last one seen plus 1.
-	Offset uint64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The place to resume after. The header sparsight-cursor gives the place where the stream begins.
+	Cursor string `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	// Types that are valid to be assigned to Event:
 	//
 	//	*SubscribeResponse_Result
 	//	*SubscribeResponse_Failure
 	//	*SubscribeResponse_Gap
+	//	*SubscribeResponse_Held
 	Event         isSubscribeResponse_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -602,7 +1006,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +1018,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,14 +1031,14 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{9}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *SubscribeResponse) GetOffset() uint64 {
+func (x *SubscribeResponse) GetCursor() string {
 	if x != nil {
-		return x.Offset
+		return x.Cursor
 	}
-	return 0
+	return ""
 }
 
 func (x *SubscribeResponse) GetEvent() isSubscribeResponse_Event {
@@ -671,6 +1075,15 @@ func (x *SubscribeResponse) GetGap() *Gap {
 	return nil
 }
 
+func (x *SubscribeResponse) GetHeld() *Held {
+	if x != nil {
+		if x, ok := x.Event.(*SubscribeResponse_Held); ok {
+			return x.Held
+		}
+	}
+	return nil
+}
+
 type isSubscribeResponse_Event interface {
 	isSubscribeResponse_Event()
 }
@@ -687,16 +1100,22 @@ type SubscribeResponse_Gap struct {
 	Gap *Gap `protobuf:"bytes,4,opt,name=gap,proto3,oneof"`
 }
 
+type SubscribeResponse_Held struct {
+	Held *Held `protobuf:"bytes,5,opt,name=held,proto3,oneof"`
+}
+
 func (*SubscribeResponse_Result) isSubscribeResponse_Event() {}
 
 func (*SubscribeResponse_Failure) isSubscribeResponse_Event() {}
 
 func (*SubscribeResponse_Gap) isSubscribeResponse_Event() {}
 
-// Failure is a frame that arrived but gave no result.
+func (*SubscribeResponse_Held) isSubscribeResponse_Event() {}
+
+// Failure is a frame that gave no result.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Unset when the frame was too damaged to say. Such a failure passes every source filter.
+	// Of a damaged frame, as much as is known. A failure with no source passes every source filter.
 	Info          *FrameInfo `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
 	Refusal       *Refusal   `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -705,7 +1124,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +1136,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +1149,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{10}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Failure) GetInfo() *FrameInfo {
@@ -748,18 +1167,19 @@ func (x *Failure) GetRefusal() *Refusal {
 }
 
 // Gap stands for events that left the log before this subscriber got them.
-// Its offset is that of the last one.
 type Gap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Counted before any filter.
-	Missed        uint64 `protobuf:"varint,1,opt,name=missed,proto3" json:"missed,omitempty"`
+	// At most this many, before any filter. Zero means that the number is unknown.
+	Missed uint64 `protobuf:"varint,1,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The cursor belongs to a log that has been wiped, or restored from an older copy.
+	LogReplaced   bool `protobuf:"varint,2,opt,name=log_replaced,json=logReplaced,proto3" json:"log_replaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +1191,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,12 +1204,154 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{11}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Gap) GetMissed() uint64 {
 	if x != nil {
 		return x.Missed
+	}
+	return 0
+}
+
+func (x *Gap) GetLogReplaced() bool {
+	if x != nil {
+		return x.LogReplaced
+	}
+	return false
+}
+
+// Held is a frame that waits for a model. Its result or failure comes once one is loaded.
+type Held struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Info  *FrameInfo             `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
+	// The sensing profile that the model must have.
+	ProfileId     string `protobuf:"bytes,2,opt,name=profile_id,json=profileId,proto3" json:"profile_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Held) Reset() {
+	*x = Held{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Held) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Held) ProtoMessage() {}
+
+func (x *Held) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Held.ProtoReflect.Descriptor instead.
+func (*Held) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Held) GetInfo() *FrameInfo {
+	if x != nil {
+		return x.Info
+	}
+	return nil
+}
+
+func (x *Held) GetProfileId() string {
+	if x != nil {
+		return x.ProfileId
+	}
+	return ""
+}
+
+type ReplayRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayRequest) Reset() {
+	*x = ReplayRequest{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayRequest) ProtoMessage() {}
+
+func (x *ReplayRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayRequest.ProtoReflect.Descriptor instead.
+func (*ReplayRequest) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{17}
+}
+
+type ReplayResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many frames were queued.
+	Frames        uint64 `protobuf:"varint,1,opt,name=frames,proto3" json:"frames,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplayResponse) Reset() {
+	*x = ReplayResponse{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplayResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplayResponse) ProtoMessage() {}
+
+func (x *ReplayResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplayResponse.ProtoReflect.Descriptor instead.
+func (*ReplayResponse) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReplayResponse) GetFrames() uint64 {
+	if x != nil {
+		return x.Frames
 	}
 	return 0
 }
@@ -802,7 +1364,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +1376,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +1389,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{12}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{19}
 }
 
 type GetModelResponse struct {
@@ -843,7 +1405,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +1417,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +1430,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{13}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetModelResponse) GetModelId() string {
@@ -903,13 +1465,44 @@ var File_sparsight_v1_detector_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"\n" +
-	"\x1bsparsight/v1/detector.proto\x12\fsparsight.v1\x1a\x1dsparsight/v1/frame_info.proto\"%\n" +
-	"\rIngestRequest\x12\x14\n" +
-	"\x05frame\x18\x01 \x01(\fR\x05frame\"o\n" +
-	"\x0eIngestResponse\x12\x14\n" +
+	"\x1bsparsight/v1/detector.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xd7\x01\n" +
+	"\rIngestRequest\x12\x16\n" +
+	"\x05frame\x18\x01 \x01(\fH\x00R\x05frame\x12(\n" +
+	"\x04part\x18\x02 \x01(\v2\x12.sparsight.v1.PartH\x00R\x04part\x124\n" +
+	"\x06report\x18\x03 \x01(\v2\x1a.sparsight.v1.DeviceReportH\x00R\x06report\x12+\n" +
+	"\x04loss\x18\x04 \x01(\v2\x15.sparsight.v1.FailureH\x00R\x04loss\x12\x16\n" +
+	"\x06urgent\x18\x05 \x01(\bR\x06urgentB\t\n" +
+	"\acontent\"i\n" +
+	"\x04Part\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x02 \x01(\rR\tsizeBytes\x12\x16\n" +
+	"\x06offset\x18\x03 \x01(\rR\x06offset\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\"\xbf\x02\n" +
+	"\fDeviceReport\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x19\n" +
+	"\bspool_id\x18\x02 \x01(\x06R\aspoolId\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\tR\aversion\x12!\n" +
+	"\fspool_frames\x18\x04 \x01(\rR\vspoolFrames\x12\x1f\n" +
+	"\vspool_bytes\x18\x05 \x01(\x04R\n" +
+	"spoolBytes\x12\x1d\n" +
+	"\n" +
+	"spool_fill\x18\x06 \x01(\x02R\tspoolFill\x120\n" +
+	"\x14oldest_frame_seconds\x18\a \x01(\rR\x12oldestFrameSeconds\x12(\n" +
+	"\x10set_aside_frames\x18\b \x01(\rR\x0esetAsideFrames\x12#\n" +
+	"\rfull_refusals\x18\t \x01(\x04R\ffullRefusals\"\x92\x01\n" +
+	"\x0eIngestResponse\x12\x1a\n" +
+	"\breceived\x18\x01 \x01(\x04R\breceived\x126\n" +
+	"\brefusals\x18\x02 \x03(\v2\x1a.sparsight.v1.RefusedFrameR\brefusals\x12,\n" +
+	"\x06resume\x18\x03 \x01(\v2\x14.sparsight.v1.ResumeR\x06resume\"U\n" +
+	"\fRefusedFrame\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12/\n" +
-	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\x12\x16\n" +
-	"\x06repeat\x18\x03 \x01(\bR\x06repeat\"7\n" +
+	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\"T\n" +
+	"\x06Resume\x12\x16\n" +
+	"\x06stored\x18\x01 \x03(\x06R\x06stored\x122\n" +
+	"\n" +
+	"unfinished\x18\x02 \x03(\v2\x12.sparsight.v1.PartR\n" +
+	"unfinished\"7\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\rR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"U\n" +
@@ -935,41 +1528,52 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"\x02x0\x18\x01 \x01(\x02R\x02x0\x12\x0e\n" +
 	"\x02y0\x18\x02 \x01(\x02R\x02y0\x12\x0e\n" +
 	"\x02x1\x18\x03 \x01(\x02R\x02x1\x12\x0e\n" +
-	"\x02y1\x18\x04 \x01(\x02R\x02y1\"\xc3\x01\n" +
+	"\x02y1\x18\x04 \x01(\x02R\x02y1\"\xa2\x02\n" +
 	"\x10SubscribeRequest\x12 \n" +
 	"\tmin_score\x18\x01 \x01(\x02H\x01R\bminScore\x88\x01\x01\x12\x18\n" +
 	"\asources\x18\x02 \x03(\tR\asources\x12\x18\n" +
 	"\aclasses\x18\x03 \x03(\tR\aclasses\x12\x1f\n" +
 	"\n" +
-	"from_start\x18\x04 \x01(\bH\x00R\tfromStart\x12!\n" +
-	"\vfrom_offset\x18\x05 \x01(\x04H\x00R\n" +
-	"fromOffsetB\a\n" +
+	"from_start\x18\x04 \x01(\bH\x00R\tfromStart\x12#\n" +
+	"\fafter_cursor\x18\x05 \x01(\tH\x00R\vafterCursor\x129\n" +
+	"\tfrom_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\bfromTime\x12 \n" +
+	"\vcheckpoints\x18\a \x01(\bR\vcheckpointsB\a\n" +
 	"\x05startB\f\n" +
 	"\n" +
-	"_min_score\"\xbe\x01\n" +
+	"_min_score\"\xe8\x01\n" +
 	"\x11SubscribeResponse\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12.\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12.\n" +
 	"\x06result\x18\x02 \x01(\v2\x14.sparsight.v1.ResultH\x00R\x06result\x121\n" +
 	"\afailure\x18\x03 \x01(\v2\x15.sparsight.v1.FailureH\x00R\afailure\x12%\n" +
-	"\x03gap\x18\x04 \x01(\v2\x11.sparsight.v1.GapH\x00R\x03gapB\a\n" +
+	"\x03gap\x18\x04 \x01(\v2\x11.sparsight.v1.GapH\x00R\x03gap\x12(\n" +
+	"\x04held\x18\x05 \x01(\v2\x12.sparsight.v1.HeldH\x00R\x04heldB\a\n" +
 	"\x05event\"g\n" +
 	"\aFailure\x12+\n" +
 	"\x04info\x18\x01 \x01(\v2\x17.sparsight.v1.FrameInfoR\x04info\x12/\n" +
-	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\"\x1d\n" +
+	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\"@\n" +
 	"\x03Gap\x12\x16\n" +
-	"\x06missed\x18\x01 \x01(\x04R\x06missed\"\x11\n" +
+	"\x06missed\x18\x01 \x01(\x04R\x06missed\x12!\n" +
+	"\flog_replaced\x18\x02 \x01(\bR\vlogReplaced\"R\n" +
+	"\x04Held\x12+\n" +
+	"\x04info\x18\x01 \x01(\v2\x17.sparsight.v1.FrameInfoR\x04info\x12\x1d\n" +
+	"\n" +
+	"profile_id\x18\x02 \x01(\tR\tprofileId\"\x0f\n" +
+	"\rReplayRequest\"(\n" +
+	"\x0eReplayResponse\x12\x16\n" +
+	"\x06frames\x18\x01 \x01(\x04R\x06frames\"\x11\n" +
 	"\x0fGetModelRequest\"\x92\x01\n" +
 	"\x10GetModelResponse\x12\x19\n" +
 	"\bmodel_id\x18\x01 \x01(\tR\amodelId\x12\x18\n" +
 	"\aclasses\x18\x02 \x03(\tR\aclasses\x12\x1d\n" +
 	"\n" +
 	"profile_id\x18\x03 \x01(\tR\tprofileId\x12*\n" +
-	"\x11default_min_score\x18\x04 \x01(\x02R\x0fdefaultMinScore2\xba\x02\n" +
+	"\x11default_min_score\x18\x04 \x01(\x02R\x0fdefaultMinScore2\xff\x02\n" +
 	"\x0fDetectorService\x12G\n" +
 	"\x06Ingest\x12\x1b.sparsight.v1.IngestRequest\x1a\x1c.sparsight.v1.IngestResponse(\x010\x01\x12C\n" +
 	"\x06Detect\x12\x1b.sparsight.v1.DetectRequest\x1a\x1c.sparsight.v1.DetectResponse\x12N\n" +
 	"\tSubscribe\x12\x1e.sparsight.v1.SubscribeRequest\x1a\x1f.sparsight.v1.SubscribeResponse0\x01\x12I\n" +
-	"\bGetModel\x12\x1d.sparsight.v1.GetModelRequest\x1a\x1e.sparsight.v1.GetModelResponseB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
+	"\bGetModel\x12\x1d.sparsight.v1.GetModelRequest\x1a\x1e.sparsight.v1.GetModelResponse\x12C\n" +
+	"\x06Replay\x12\x1b.sparsight.v1.ReplayRequest\x1a\x1c.sparsight.v1.ReplayResponseB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
 
 var (
 	file_sparsight_v1_detector_proto_rawDescOnce sync.Once
@@ -983,48 +1587,67 @@ func file_sparsight_v1_detector_proto_rawDescGZIP() []byte {
 	return file_sparsight_v1_detector_proto_rawDescData
 }
 
-var file_sparsight_v1_detector_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_sparsight_v1_detector_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_sparsight_v1_detector_proto_goTypes = []any{
-	(*IngestRequest)(nil),     // 0: sparsight.v1.IngestRequest
-	(*IngestResponse)(nil),    // 1: sparsight.v1.IngestResponse
-	(*Refusal)(nil),           // 2: sparsight.v1.Refusal
-	(*DetectRequest)(nil),     // 3: sparsight.v1.DetectRequest
-	(*DetectResponse)(nil),    // 4: sparsight.v1.DetectResponse
-	(*Result)(nil),            // 5: sparsight.v1.Result
-	(*Detection)(nil),         // 6: sparsight.v1.Detection
-	(*Box)(nil),               // 7: sparsight.v1.Box
-	(*SubscribeRequest)(nil),  // 8: sparsight.v1.SubscribeRequest
-	(*SubscribeResponse)(nil), // 9: sparsight.v1.SubscribeResponse
-	(*Failure)(nil),           // 10: sparsight.v1.Failure
-	(*Gap)(nil),               // 11: sparsight.v1.Gap
-	(*GetModelRequest)(nil),   // 12: sparsight.v1.GetModelRequest
-	(*GetModelResponse)(nil),  // 13: sparsight.v1.GetModelResponse
-	(*FrameInfo)(nil),         // 14: sparsight.v1.FrameInfo
+	(*IngestRequest)(nil),         // 0: sparsight.v1.IngestRequest
+	(*Part)(nil),                  // 1: sparsight.v1.Part
+	(*DeviceReport)(nil),          // 2: sparsight.v1.DeviceReport
+	(*IngestResponse)(nil),        // 3: sparsight.v1.IngestResponse
+	(*RefusedFrame)(nil),          // 4: sparsight.v1.RefusedFrame
+	(*Resume)(nil),                // 5: sparsight.v1.Resume
+	(*Refusal)(nil),               // 6: sparsight.v1.Refusal
+	(*DetectRequest)(nil),         // 7: sparsight.v1.DetectRequest
+	(*DetectResponse)(nil),        // 8: sparsight.v1.DetectResponse
+	(*Result)(nil),                // 9: sparsight.v1.Result
+	(*Detection)(nil),             // 10: sparsight.v1.Detection
+	(*Box)(nil),                   // 11: sparsight.v1.Box
+	(*SubscribeRequest)(nil),      // 12: sparsight.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),     // 13: sparsight.v1.SubscribeResponse
+	(*Failure)(nil),               // 14: sparsight.v1.Failure
+	(*Gap)(nil),                   // 15: sparsight.v1.Gap
+	(*Held)(nil),                  // 16: sparsight.v1.Held
+	(*ReplayRequest)(nil),         // 17: sparsight.v1.ReplayRequest
+	(*ReplayResponse)(nil),        // 18: sparsight.v1.ReplayResponse
+	(*GetModelRequest)(nil),       // 19: sparsight.v1.GetModelRequest
+	(*GetModelResponse)(nil),      // 20: sparsight.v1.GetModelResponse
+	(*FrameInfo)(nil),             // 21: sparsight.v1.FrameInfo
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_sparsight_v1_detector_proto_depIdxs = []int32{
-	2,  // 0: sparsight.v1.IngestResponse.refusal:type_name -> sparsight.v1.Refusal
-	5,  // 1: sparsight.v1.DetectResponse.result:type_name -> sparsight.v1.Result
-	14, // 2: sparsight.v1.Result.info:type_name -> sparsight.v1.FrameInfo
-	6,  // 3: sparsight.v1.Result.detections:type_name -> sparsight.v1.Detection
-	7,  // 4: sparsight.v1.Detection.box:type_name -> sparsight.v1.Box
-	5,  // 5: sparsight.v1.SubscribeResponse.result:type_name -> sparsight.v1.Result
-	10, // 6: sparsight.v1.SubscribeResponse.failure:type_name -> sparsight.v1.Failure
-	11, // 7: sparsight.v1.SubscribeResponse.gap:type_name -> sparsight.v1.Gap
-	14, // 8: sparsight.v1.Failure.info:type_name -> sparsight.v1.FrameInfo
-	2,  // 9: sparsight.v1.Failure.refusal:type_name -> sparsight.v1.Refusal
-	0,  // 10: sparsight.v1.DetectorService.Ingest:input_type -> sparsight.v1.IngestRequest
-	3,  // 11: sparsight.v1.DetectorService.Detect:input_type -> sparsight.v1.DetectRequest
-	8,  // 12: sparsight.v1.DetectorService.Subscribe:input_type -> sparsight.v1.SubscribeRequest
-	12, // 13: sparsight.v1.DetectorService.GetModel:input_type -> sparsight.v1.GetModelRequest
-	1,  // 14: sparsight.v1.DetectorService.Ingest:output_type -> sparsight.v1.IngestResponse
-	4,  // 15: sparsight.v1.DetectorService.Detect:output_type -> sparsight.v1.DetectResponse
-	9,  // 16: sparsight.v1.DetectorService.Subscribe:output_type -> sparsight.v1.SubscribeResponse
-	13, // 17: sparsight.v1.DetectorService.GetModel:output_type -> sparsight.v1.GetModelResponse
-	14, // [14:18] is the sub-list for method output_type
-	10, // [10:14] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	1,  // 0: sparsight.v1.IngestRequest.part:type_name -> sparsight.v1.Part
+	2,  // 1: sparsight.v1.IngestRequest.report:type_name -> sparsight.v1.DeviceReport
+	14, // 2: sparsight.v1.IngestRequest.loss:type_name -> sparsight.v1.Failure
+	4,  // 3: sparsight.v1.IngestResponse.refusals:type_name -> sparsight.v1.RefusedFrame
+	5,  // 4: sparsight.v1.IngestResponse.resume:type_name -> sparsight.v1.Resume
+	6,  // 5: sparsight.v1.RefusedFrame.refusal:type_name -> sparsight.v1.Refusal
+	1,  // 6: sparsight.v1.Resume.unfinished:type_name -> sparsight.v1.Part
+	9,  // 7: sparsight.v1.DetectResponse.result:type_name -> sparsight.v1.Result
+	21, // 8: sparsight.v1.Result.info:type_name -> sparsight.v1.FrameInfo
+	10, // 9: sparsight.v1.Result.detections:type_name -> sparsight.v1.Detection
+	11, // 10: sparsight.v1.Detection.box:type_name -> sparsight.v1.Box
+	22, // 11: sparsight.v1.SubscribeRequest.from_time:type_name -> google.protobuf.Timestamp
+	9,  // 12: sparsight.v1.SubscribeResponse.result:type_name -> sparsight.v1.Result
+	14, // 13: sparsight.v1.SubscribeResponse.failure:type_name -> sparsight.v1.Failure
+	15, // 14: sparsight.v1.SubscribeResponse.gap:type_name -> sparsight.v1.Gap
+	16, // 15: sparsight.v1.SubscribeResponse.held:type_name -> sparsight.v1.Held
+	21, // 16: sparsight.v1.Failure.info:type_name -> sparsight.v1.FrameInfo
+	6,  // 17: sparsight.v1.Failure.refusal:type_name -> sparsight.v1.Refusal
+	21, // 18: sparsight.v1.Held.info:type_name -> sparsight.v1.FrameInfo
+	0,  // 19: sparsight.v1.DetectorService.Ingest:input_type -> sparsight.v1.IngestRequest
+	7,  // 20: sparsight.v1.DetectorService.Detect:input_type -> sparsight.v1.DetectRequest
+	12, // 21: sparsight.v1.DetectorService.Subscribe:input_type -> sparsight.v1.SubscribeRequest
+	19, // 22: sparsight.v1.DetectorService.GetModel:input_type -> sparsight.v1.GetModelRequest
+	17, // 23: sparsight.v1.DetectorService.Replay:input_type -> sparsight.v1.ReplayRequest
+	3,  // 24: sparsight.v1.DetectorService.Ingest:output_type -> sparsight.v1.IngestResponse
+	8,  // 25: sparsight.v1.DetectorService.Detect:output_type -> sparsight.v1.DetectResponse
+	13, // 26: sparsight.v1.DetectorService.Subscribe:output_type -> sparsight.v1.SubscribeResponse
+	20, // 27: sparsight.v1.DetectorService.GetModel:output_type -> sparsight.v1.GetModelResponse
+	18, // 28: sparsight.v1.DetectorService.Replay:output_type -> sparsight.v1.ReplayResponse
+	24, // [24:29] is the sub-list for method output_type
+	19, // [19:24] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_sparsight_v1_detector_proto_init() }
@@ -1033,15 +1656,23 @@ func file_sparsight_v1_detector_proto_init() {
 		return
 	}
 	file_sparsight_v1_frame_info_proto_init()
-	file_sparsight_v1_detector_proto_msgTypes[3].OneofWrappers = []any{}
-	file_sparsight_v1_detector_proto_msgTypes[8].OneofWrappers = []any{
-		(*SubscribeRequest_FromStart)(nil),
-		(*SubscribeRequest_FromOffset)(nil),
+	file_sparsight_v1_detector_proto_msgTypes[0].OneofWrappers = []any{
+		(*IngestRequest_Frame)(nil),
+		(*IngestRequest_Part)(nil),
+		(*IngestRequest_Report)(nil),
+		(*IngestRequest_Loss)(nil),
 	}
-	file_sparsight_v1_detector_proto_msgTypes[9].OneofWrappers = []any{
+	file_sparsight_v1_detector_proto_msgTypes[7].OneofWrappers = []any{}
+	file_sparsight_v1_detector_proto_msgTypes[12].OneofWrappers = []any{
+		(*SubscribeRequest_FromStart)(nil),
+		(*SubscribeRequest_AfterCursor)(nil),
+		(*SubscribeRequest_FromTime)(nil),
+	}
+	file_sparsight_v1_detector_proto_msgTypes[13].OneofWrappers = []any{
 		(*SubscribeResponse_Result)(nil),
 		(*SubscribeResponse_Failure)(nil),
 		(*SubscribeResponse_Gap)(nil),
+		(*SubscribeResponse_Held)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1049,7 +1680,7 @@ func file_sparsight_v1_detector_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sparsight_v1_detector_proto_rawDesc), len(file_sparsight_v1_detector_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	DetectorService_Detect_FullMethodName    = "/sparsight.v1.DetectorService/Detect"
 	DetectorService_Subscribe_FullMethodName = "/sparsight.v1.DetectorService/Subscribe"
 	DetectorService_GetModel_FullMethodName  = "/sparsight.v1.DetectorService/GetModel"
+	DetectorService_Replay_FullMethodName    = "/sparsight.v1.DetectorService/Replay"
 )
 
 // DetectorServiceClient is the client API for DetectorService service.
@@ -31,8 +32,8 @@ const (
 //
 // DetectorService runs on the ground. It finds objects in frames and tells subscribers.
 type DetectorServiceClient interface {
-	// Ingest takes an encoder's frames and answers each in order. The sender keeps a frame until
-	// it is answered, and sends it again on a new stream if this one breaks; repeats are dropped.
+	// Ingest takes an encoder's frames, whole or in parts. The sender keeps a frame until it is
+	// acknowledged, and sends it again on a new stream if this one breaks; repeats are dropped.
 	Ingest(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[IngestRequest, IngestResponse], error)
 	// Detect answers for one frame. Subscribers do not see it.
 	Detect(ctx context.Context, in *DetectRequest, opts ...grpc.CallOption) (*DetectResponse, error)
@@ -40,6 +41,8 @@ type DetectorServiceClient interface {
 	Subscribe(ctx context.Context, in *SubscribeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[SubscribeResponse], error)
 	// GetModel describes the model in use.
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*GetModelResponse, error)
+	// Replay queues the frames that failed again. Each gives a new event.
+	Replay(ctx context.Context, in *ReplayRequest, opts ...grpc.CallOption) (*ReplayResponse, error)
 }
 
 type detectorServiceClient struct {
@@ -102,14 +105,24 @@ func (c *detectorServiceClient) GetModel(ctx context.Context, in *GetModelReques
 	return out, nil
 }
 
+func (c *detectorServiceClient) Replay(ctx context.Context, in *ReplayRequest, opts ...grpc.CallOption) (*ReplayResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReplayResponse)
+	err := c.cc.Invoke(ctx, DetectorService_Replay_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DetectorServiceServer is the server API for DetectorService service.
 // All implementations must embed UnimplementedDetectorServiceServer
 // for forward compatibility.
 //
 // DetectorService runs on the ground. It finds objects in frames and tells subscribers.
 type DetectorServiceServer interface {
-	// Ingest takes an encoder's frames and answers each in order. The sender keeps a frame until
-	// it is answered, and sends it again on a new stream if this one breaks; repeats are dropped.
+	// Ingest takes an encoder's frames, whole or in parts. The sender keeps a frame until it is
+	// acknowledged, and sends it again on a new stream if this one breaks; repeats are dropped.
 	Ingest(grpc.BidiStreamingServer[IngestRequest, IngestResponse]) error
 	// Detect answers for one frame. Subscribers do not see it.
 	Detect(context.Context, *DetectRequest) (*DetectResponse, error)
@@ -117,6 +130,8 @@ type DetectorServiceServer interface {
 	Subscribe(*SubscribeRequest, grpc.ServerStreamingServer[SubscribeResponse]) error
 	// GetModel describes the model in use.
 	GetModel(context.Context, *GetModelRequest) (*GetModelResponse, error)
+	// Replay queues the frames that failed again. Each gives a new event.
+	Replay(context.Context, *ReplayRequest) (*ReplayResponse, error)
 	mustEmbedUnimplementedDetectorServiceServer()
 }
 
@@ -138,6 +153,9 @@ func (UnimplementedDetectorServiceServer) Subscribe(*SubscribeRequest, grpc.Serv
 }
 func (UnimplementedDetectorServiceServer) GetModel(context.Context, *GetModelRequest) (*GetModelResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetModel not implemented")
+}
+func (UnimplementedDetectorServiceServer) Replay(context.Context, *ReplayRequest) (*ReplayResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Replay not implemented")
 }
 func (UnimplementedDetectorServiceServer) mustEmbedUnimplementedDetectorServiceServer() {}
 func (UnimplementedDetectorServiceServer) testEmbeddedByValue()                         {}
@@ -214,6 +232,24 @@ func _DetectorService_GetModel_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DetectorService_Replay_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReplayRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DetectorServiceServer).Replay(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DetectorService_Replay_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DetectorServiceServer).Replay(ctx, req.(*ReplayRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DetectorService_ServiceDesc is the grpc.ServiceDesc for DetectorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -228,6 +264,10 @@ var DetectorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetModel",
 			Handler:    _DetectorService_GetModel_Handler,
+		},
+		{
+			MethodName: "Replay",
+			Handler:    _DetectorService_Replay_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -92,7 +92,12 @@ type EncodeRequest struct {
 	Georeference *Georeference          `protobuf:"bytes,5,opt,name=georeference,proto3" json:"georeference,omitempty"`
 	Sampling     *Sampling              `protobuf:"bytes,6,opt,name=sampling,proto3" json:"sampling,omitempty"`
 	// Asks for the frame in the response too.
-	ReturnFrame   bool `protobuf:"varint,7,opt,name=return_frame,json=returnFrame,proto3" json:"return_frame,omitempty"`
+	ReturnFrame bool `protobuf:"varint,7,opt,name=return_frame,json=returnFrame,proto3" json:"return_frame,omitempty"`
+	// Makes a retry safe: calls with one id make one frame. With other content, the id is ALREADY_EXISTS.
+	// At most 128 bytes. It does not cross the link.
+	RequestId string `protobuf:"bytes,8,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The frame overtakes the backlog, here and in the detector.
+	Urgent        bool `protobuf:"varint,9,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +181,20 @@ func (x *EncodeRequest) GetReturnFrame() bool {
 	return false
 }
 
+func (x *EncodeRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *EncodeRequest) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
 // PixelLayout describes a camera buffer of 8-bit samples, top row first.
 type PixelLayout struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -254,7 +273,12 @@ type Sampling struct {
 	// Measurements per pixel, up to 1.
 	Rate float64 `protobuf:"fixed64,2,opt,name=rate,proto3" json:"rate,omitempty"`
 	// The most that the whole frame may cost.
-	BitsPerPixel  float64 `protobuf:"fixed64,3,opt,name=bits_per_pixel,json=bitsPerPixel,proto3" json:"bits_per_pixel,omitempty"`
+	BitsPerPixel float64 `protobuf:"fixed64,3,opt,name=bits_per_pixel,json=bitsPerPixel,proto3" json:"bits_per_pixel,omitempty"`
+	// The same, in bytes.
+	MaxBytes uint32 `protobuf:"varint,4,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	// The rates of the blocks that matter most and least, for samplers that have two.
+	RateHigh      float64 `protobuf:"fixed64,5,opt,name=rate_high,json=rateHigh,proto3" json:"rate_high,omitempty"`
+	RateLow       float64 `protobuf:"fixed64,6,opt,name=rate_low,json=rateLow,proto3" json:"rate_low,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +334,27 @@ func (x *Sampling) GetBitsPerPixel() float64 {
 	return 0
 }
 
+func (x *Sampling) GetMaxBytes() uint32 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *Sampling) GetRateHigh() float64 {
+	if x != nil {
+		return x.RateHigh
+	}
+	return 0
+}
+
+func (x *Sampling) GetRateLow() float64 {
+	if x != nil {
+		return x.RateLow
+	}
+	return 0
+}
+
 type EncodeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Info  *FrameInfo             `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
@@ -322,7 +367,9 @@ type EncodeResponse struct {
 	// Frames that the detector has yet to acknowledge, this one included.
 	QueuedFrames uint32 `protobuf:"varint,5,opt,name=queued_frames,json=queuedFrames,proto3" json:"queued_frames,omitempty"`
 	// Whether the encoder is connected to its detector.
-	LinkUp        bool `protobuf:"varint,6,opt,name=link_up,json=linkUp,proto3" json:"link_up,omitempty"`
+	LinkUp bool `protobuf:"varint,6,opt,name=link_up,json=linkUp,proto3" json:"link_up,omitempty"`
+	// An earlier call with this request id made the frame.
+	Repeat        bool `protobuf:"varint,7,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +442,13 @@ func (x *EncodeResponse) GetQueuedFrames() uint32 {
 func (x *EncodeResponse) GetLinkUp() bool {
 	if x != nil {
 		return x.LinkUp
+	}
+	return false
+}
+
+func (x *EncodeResponse) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
 	}
 	return false
 }
@@ -510,7 +564,7 @@ var File_sparsight_v1_encoder_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"\n" +
-	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xc2\x02\n" +
+	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xf9\x02\n" +
 	"\rEncodeRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\fR\x05image\x121\n" +
 	"\x06layout\x18\x02 \x01(\v2\x19.sparsight.v1.PixelLayoutR\x06layout\x12\x12\n" +
@@ -518,23 +572,30 @@ const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"\fcapture_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\vcaptureTime\x12>\n" +
 	"\fgeoreference\x18\x05 \x01(\v2\x1a.sparsight.v1.GeoreferenceR\fgeoreference\x122\n" +
 	"\bsampling\x18\x06 \x01(\v2\x16.sparsight.v1.SamplingR\bsampling\x12!\n" +
-	"\freturn_frame\x18\a \x01(\bR\vreturnFrame\"\x86\x01\n" +
+	"\freturn_frame\x18\a \x01(\bR\vreturnFrame\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\b \x01(\tR\trequestId\x12\x16\n" +
+	"\x06urgent\x18\t \x01(\bR\x06urgent\"\x86\x01\n" +
 	"\vPixelLayout\x12\x14\n" +
 	"\x05width\x18\x01 \x01(\rR\x05width\x12\x16\n" +
 	"\x06height\x18\x02 \x01(\rR\x06height\x12\x16\n" +
 	"\x06stride\x18\x03 \x01(\rR\x06stride\x121\n" +
-	"\x06format\x18\x04 \x01(\x0e2\x19.sparsight.v1.PixelFormatR\x06format\"^\n" +
+	"\x06format\x18\x04 \x01(\x0e2\x19.sparsight.v1.PixelFormatR\x06format\"\xb3\x01\n" +
 	"\bSampling\x12\x18\n" +
 	"\asampler\x18\x01 \x01(\tR\asampler\x12\x12\n" +
 	"\x04rate\x18\x02 \x01(\x01R\x04rate\x12$\n" +
-	"\x0ebits_per_pixel\x18\x03 \x01(\x01R\fbitsPerPixel\"\xcb\x01\n" +
+	"\x0ebits_per_pixel\x18\x03 \x01(\x01R\fbitsPerPixel\x12\x1b\n" +
+	"\tmax_bytes\x18\x04 \x01(\rR\bmaxBytes\x12\x1b\n" +
+	"\trate_high\x18\x05 \x01(\x01R\brateHigh\x12\x19\n" +
+	"\brate_low\x18\x06 \x01(\x01R\arateLow\"\xe3\x01\n" +
 	"\x0eEncodeResponse\x12+\n" +
 	"\x04info\x18\x01 \x01(\v2\x17.sparsight.v1.FrameInfoR\x04info\x12$\n" +
 	"\x0ebits_per_pixel\x18\x02 \x01(\x01R\fbitsPerPixel\x12\x12\n" +
 	"\x04rate\x18\x03 \x01(\x01R\x04rate\x12\x14\n" +
 	"\x05frame\x18\x04 \x01(\fR\x05frame\x12#\n" +
 	"\rqueued_frames\x18\x05 \x01(\rR\fqueuedFrames\x12\x17\n" +
-	"\alink_up\x18\x06 \x01(\bR\x06linkUp\"\x7f\n" +
+	"\alink_up\x18\x06 \x01(\bR\x06linkUp\x12\x16\n" +
+	"\x06repeat\x18\a \x01(\bR\x06repeat\"\x7f\n" +
 	"\x13EncodeStreamRequest\x125\n" +
 	"\arequest\x18\x01 \x01(\v2\x1b.sparsight.v1.EncodeRequestR\arequest\x12\x1d\n" +
 	"\n" +

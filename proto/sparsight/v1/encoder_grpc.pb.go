@@ -29,8 +29,8 @@ const (
 //
 // EncoderService runs beside the camera. It turns images into frames and sends them to a detector.
 type EncoderServiceClient interface {
-	// Encode answers once the frame is queued for the detector.
-	// A bad image or option is INVALID_ARGUMENT; a full queue is RESOURCE_EXHAUSTED, and worth a retry.
+	// Encode answers once the frame is synced to the spool on disk.
+	// A bad image or option is INVALID_ARGUMENT; a full spool is RESOURCE_EXHAUSTED, and worth a retry.
 	Encode(ctx context.Context, in *EncodeRequest, opts ...grpc.CallOption) (*EncodeResponse, error)
 	// EncodeStream is Encode for an image too large for one message.
 	EncodeStream(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[EncodeStreamRequest, EncodeStreamResponse], error)
@@ -73,8 +73,8 @@ type EncoderService_EncodeStreamClient = grpc.ClientStreamingClient[EncodeStream
 //
 // EncoderService runs beside the camera. It turns images into frames and sends them to a detector.
 type EncoderServiceServer interface {
-	// Encode answers once the frame is queued for the detector.
-	// A bad image or option is INVALID_ARGUMENT; a full queue is RESOURCE_EXHAUSTED, and worth a retry.
+	// Encode answers once the frame is synced to the spool on disk.
+	// A bad image or option is INVALID_ARGUMENT; a full spool is RESOURCE_EXHAUSTED, and worth a retry.
 	Encode(context.Context, *EncodeRequest) (*EncodeResponse, error)
 	// EncodeStream is Encode for an image too large for one message.
 	EncodeStream(grpc.ClientStreamingServer[EncodeStreamRequest, EncodeStreamResponse]) error

@@ -1,0 +1,76 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// recountPause limits how often a source that is held back has its share counted.
+	recountPause = 500 * time.Millisecond
+	maxShares    = 4096
+)
+
+// ErrShareUsed holds a source back until some of its frames have left the queue.
+var ErrShareUsed = errors.New("the source has used its share of the queue")
+
+// shares holds what each source has in the queue: the last count, and all that this detector has added since.
+type shares struct {
+	mu       sync.Mutex
+	bySource map[string]*share
+}
+
+type share struct {
+	mu      sync.Mutex
+	frames  int
+	bytes   int64
+	counted time.Time
+	// refused is whether the last count left no room.
+	refused bool
+}
+
+func (s *shares) of(source string) *share {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bySource[source] == nil {
+		if s.bySource == nil || len(s.bySource) >= maxShares {
+			s.bySource = map[string]*share{} // Each is counted again on its next use.
+		}
+		s.bySource[source] = &share{}
+	}
+	return s.bySource[source]
+}
+
+func (s *Store) claimShare(ctx context.Context, source string, size int64) error {
+	used := s.shares.of(source)
+	used.mu.Lock()
+	defer used.mu.Unlock()
+	fits := func() bool {
+		return used.frames == 0 || used.frames < s.config.SourceFrames && used.bytes+size <= s.config.SourceBytes
+	}
+	if used.counted.IsZero() || !fits() && (!used.refused || time.Since(used.counted) >= recountPause) {
+		info, err := s.queue.Info(ctx, jetstream.WithSubjectFilter(fmt.Sprintf("%s.frame.*.%s.>", queueSubjects, source)))
+		if err != nil {
+			return err
+		}
+		used.frames, used.bytes, used.counted = len(info.State.Subjects), 0, time.Now()
+		for subject := range info.State.Subjects {
+			bytes, _ := strconv.ParseInt(path.Ext(subject)[1:], 10, 64)
+			used.bytes += bytes
+		}
+		used.refused = !fits()
+	}
+	if !fits() {
+		return ErrShareUsed
+	}
+	used.frames++
+	used.bytes += size
+	return nil
+}
