@@ -1,6 +1,6 @@
-# Both services and the CLI in one image. From the repository's root:
-#   docker build -f deploy/Dockerfile -t sparsight .
-FROM golang:1.26 AS build
+# From the repository's root, with a target of encoder, detector, detector-cuda or tools:
+#   docker buildx build -f deploy/Dockerfile --target encoder --platform linux/amd64,linux/arm64 .
+FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -8,10 +8,38 @@ COPY cmd cmd
 COPY pkg pkg
 COPY proto proto
 COPY services services
-RUN CGO_ENABLED=0 go build -trimpath -o /out/ ./cmd/...
+ARG TARGETARCH
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /out/ ./cmd/... && mkdir /empty
 
-FROM scratch
-COPY --from=build /out/ /usr/local/bin/
-ENV PATH=/usr/local/bin
+FROM scratch AS encoder
+COPY --from=build /out/sparsight-encoder /usr/local/bin/
+COPY --from=build --chown=65532:65532 /empty /data
+ENV SPARSIGHT_DATA_DIR=/data
 USER 65532:65532
-CMD ["sparsight", "--help"]
+VOLUME /data
+ENTRYPOINT ["/usr/local/bin/sparsight-encoder"]
+
+FROM nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04 AS detector-cuda
+COPY --from=build /out/sparsight-detector /usr/local/bin/
+COPY --from=build --chown=65532:65532 /empty /data
+ENV SPARSIGHT_DATA_DIR=/data SPARSIGHT_DEVICE=cuda CUDA_CACHE_PATH=/data/cuda-cache
+USER 65532:65532
+VOLUME /data
+ENTRYPOINT ["/usr/local/bin/sparsight-detector"]
+
+# The CLI, with a shell for scripts.
+FROM debian:13-slim AS tools
+COPY --from=build /out/sparsight /usr/local/bin/
+COPY --from=build --chown=65532:65532 /empty /secrets
+COPY --from=build --chown=65532:65532 /empty /state
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/sparsight"]
+
+# The detector can load CUDA, so it needs the C library's loader even on a CPU.
+FROM gcr.io/distroless/base-debian12 AS detector
+COPY --from=build /out/sparsight-detector /usr/local/bin/
+COPY --from=build --chown=65532:65532 /empty /data
+ENV SPARSIGHT_DATA_DIR=/data
+USER 65532:65532
+VOLUME /data
+ENTRYPOINT ["/usr/local/bin/sparsight-detector"]
