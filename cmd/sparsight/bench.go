@@ -8,19 +8,21 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/bench"
+	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/model"
 )
 
 type benchCommand struct {
-	Model   string   `type:"path" placeholder:"FILE" help:"Model file (default: the built-in model)."`
-	Image   []string `sep:"none" placeholder:"FILE" help:"Images, or folders of them. The first are cut and joined into four pictures of 1024×1024 (default: drawn scenes)."`
-	More    []string `arg:"" optional:"" name:"file" help:"The same as --image."`
-	Threads int      `placeholder:"N" help:"Cores for each contender (default: all)."`
-	Only    []string `enum:"detect,encode,train" default:"detect,encode,train" placeholder:"TASK" help:"What to time (default: ${default})."`
-	Rounds  int      `default:"7" help:"Turns that each contender takes."`
-	Peers   string   `type:"path" placeholder:"DIR" help:"Time the peers in this folder too: tests/peers in the source."`
-	Python  string   `default:"python3" placeholder:"EXE" help:"A Python that has the peers' requirements-bench.txt (default: ${default})."`
-	Worker  bool     `hidden:"" env:"-"`
+	Model   string        `type:"path" placeholder:"FILE" help:"Model file (default: the built-in model)."`
+	Image   []string      `sep:"none" placeholder:"FILE" help:"Images, or folders of them. The first are cut and joined into four pictures of 1024×1024 (default: drawn scenes)."`
+	More    []string      `arg:"" optional:"" name:"file" help:"The same as --image."`
+	Threads int           `placeholder:"N" help:"Cores for each contender (default: all)."`
+	Device  device.Choice `default:"cpu" placeholder:"DEVICE" help:"Where we detect and train: cpu, cuda, cuda:N or auto (default: ${default}). The peers stay on the CPU."`
+	Only    []string      `enum:"detect,encode,train" default:"detect,encode,train" placeholder:"TASK" help:"What to time (default: ${default})."`
+	Rounds  int           `default:"5" help:"Turns that each contender takes."`
+	Peers   string        `type:"path" placeholder:"DIR" help:"Time the peers in this folder too: tests/peers in the source."`
+	Python  string        `default:"python3" placeholder:"EXE" help:"A Python that has the peers' requirements-bench.txt (default: ${default})."`
+	Worker  bool          `hidden:"" env:"-"`
 	formatFlags
 }
 
@@ -33,7 +35,7 @@ func (c *benchCommand) Run(ctx context.Context) error {
 		return err
 	}
 	options := bench.Options{
-		Side: 1024, Threads: c.Threads, Tasks: c.Only, Rounds: c.Rounds, Turn: 250 * time.Millisecond,
+		Side: 1024, Threads: c.Threads, Device: c.Device, Tasks: c.Only, Rounds: c.Rounds, Turn: 250 * time.Millisecond,
 		Worker: []string{self, "bench", "--worker"}, Peers: c.Peers, Python: c.Python, Progress: os.Stderr,
 	}
 	for _, image := range batch.Images(slices.Concat(c.Image, c.More)) {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/parallel"
@@ -32,7 +33,9 @@ type Options struct {
 	Side int
 	// Threads is how many cores each contender may use, by default all.
 	Threads int
-	Tasks   []string
+	// Device runs our detection and training. The peers stay on the CPU.
+	Device device.Choice
+	Tasks  []string
 	// Each contender has one turn in each round, and times passes for at least Turn.
 	Rounds int
 	Turn   time.Duration
@@ -53,7 +56,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		return nil, fmt.Errorf("threads must be from 1 to this machine's %d cores", runtime.NumCPU())
 	}
 	o.Threads = parallel.Threads(o.Threads)
-	chosen := slices.DeleteFunc(contenders(o.Threads), func(c contender) bool {
+	chosen := slices.DeleteFunc(contenders(o.Threads, o.Device), func(c contender) bool {
 		return !slices.Contains(o.Tasks, c.task) || (c.script != "" && o.Peers == "")
 	})
 	commands, err := o.commands(chosen)

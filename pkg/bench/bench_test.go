@@ -8,14 +8,17 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/sampler"
 )
 
 const (
@@ -48,9 +51,12 @@ func smallOptions(t *testing.T, tasks ...string) Options {
 	small.StemWidth, small.NeckWidth, small.Stages = 16, 16, []model.Stage{{Width: 16, Blocks: 1}, {Width: 16}}
 	m, err := model.New(small, []string{"a", "b"}, sensing, 1)
 	check(t, err)
+	m.Sampler = sampler.NewLearned(1)
 	self, err := os.Executable()
 	check(t, err)
-	return Options{Model: m, Side: 256, Threads: 1, Tasks: tasks, Rounds: 1, Worker: []string{self, workerArgument}, Progress: io.Discard}
+	var onCPU device.Choice
+	check(t, onCPU.UnmarshalText([]byte(device.CPU)))
+	return Options{Model: m, Device: onCPU, Side: 256, Threads: 1, Tasks: tasks, Rounds: 1, Worker: []string{self, workerArgument}, Progress: io.Discard}
 }
 
 func TestRunWithoutPeers(t *testing.T) {
@@ -67,15 +73,18 @@ func TestRunWithoutPeers(t *testing.T) {
 
 	var tasks []string
 	for _, row := range r.Results {
-		if tasks = append(tasks, row.Task); row.Passes != o.Rounds || !(row.Lower > 0) || row.Speedup != 0 {
+		if tasks = append(tasks, row.Task); row.Passes != o.Rounds || !(row.Lower > 0) || len(row.Speedups) != 0 {
 			t.Errorf("%+v", row)
 		}
 	}
-	if want := []string{Detect, Encode, Encode, Train, Train}; !slices.Equal(tasks, want) {
+	if want := []string{Detect, Detect, Encode, Encode, Train, Train}; !slices.Equal(tasks, want) {
 		t.Fatalf("rows for %v, want %v", tasks, want)
 	}
-	detected, capped, step, part := r.Results[0], r.Results[2], r.Results[3], r.Results[4]
-	if detected.Bytes != capped.Bytes || capped.Bytes == 0 || float64(8*capped.Bytes) > headlineBPP*256*256 {
+	detected, capped, step, part := r.Results[1], r.Results[3], r.Results[4], r.Results[5]
+	if read, written := r.Results[0].Bytes, r.Results[2].Bytes; read != written || written == capped.Bytes {
+		t.Errorf("at the defaults, the detector read %d bytes and the encoder wrote %d", read, written)
+	}
+	if detected.Bytes != capped.Bytes || capped.Bytes == 0 || float64(8*capped.Bytes) > entropyBPP*256*256 {
 		t.Errorf("the detector read %d bytes and the encoder wrote %d", detected.Bytes, capped.Bytes)
 	}
 	if part.Median >= step.Median {
@@ -91,16 +100,23 @@ func TestRunWithoutPeers(t *testing.T) {
 
 func TestRunWithPeers(t *testing.T) {
 	o := smallOptions(t, Encode, Train)
-	o.Peers, o.Python = peersDir, pythonWith(t, "torch", "simplejpeg")
+	o.Peers, o.Python = t.TempDir(), pythonWith(t, "torch", "simplejpeg", "PIL")
+	check(t, os.CopyFS(o.Peers, os.DirFS(peersDir)))
+	// Exporting YOLO26n is too slow for a test, so another peer takes its place.
+	standIn := "from bench_jpeg import serve, start\nserve(start)\n"
+	check(t, os.WriteFile(filepath.Join(o.Peers, "bench_yolo.py"), []byte(standIn), 0o600))
 	r, err := Run(t.Context(), o)
 	check(t, err)
-	if len(r.Results) != 6 {
+	if len(r.Results) != 8 {
 		t.Fatalf("%+v", r.Results)
 	}
 	for _, row := range r.Results {
-		if ours := strings.HasPrefix(row.Name, "Sparsight"); ours != (row.Speedup > 0) || ours != (row.Note == "") {
+		if ours := strings.HasPrefix(row.Name, "Sparsight"); ours != (len(row.Speedups) > 0) || ours != (row.Note == "") {
 			t.Errorf("%+v", row)
 		}
+	}
+	if ours, theirs := r.Results[0].Bytes, r.Results[3].Bytes; 4*theirs < 3*ours || 3*theirs > 4*ours {
+		t.Errorf("OpenJPEG wrote %d bytes for our %d", theirs, ours)
 	}
 }
 
@@ -168,17 +184,23 @@ func TestReport(t *testing.T) {
 	r := Report{Results: results([]*worker{
 		timed(contender{task: Detect, name: "quick"}, 900, 10, 30, 20),
 		timed(contender{task: Detect, name: "other", script: "a"}, 1),
-		timed(contender{task: Detect, name: "peer", script: "a", reference: true}, 50),
+		timed(contender{task: Detect, name: "peer", script: "a", reference: "P"}, 50),
 		timed(contender{task: Encode, name: "slow"}, 12),
-		timed(contender{task: Encode, name: "codec", script: "b", reference: true}, 4),
+		timed(contender{task: Encode, name: "codec", script: "b", reference: "C"}, 4),
+		timed(contender{task: Encode, name: "net", script: "c", reference: "N"}, 18),
+		timed(contender{task: Encode, name: "wide", settings: settings{Threads: 2}}, 6),
+		{contender: contender{task: Detect, name: "card"}, greeting: greeting{GPU: "G"}, passes: []pass{{Seconds: 0.002}}},
 	})}
 	var table, line strings.Builder
 	check(t, r.Write(&table, report.Table))
-	want := "detect quick 0 25.00 17.50–247.50 - - 2.00× faster " +
+	want := "detect quick 0 25.00 17.50–247.50 - - 2.00× faster than P " +
 		"detect other 0 1.00 1.00–1.00 - - - " +
-		"detect peer 0 50.00 50.00–50.00 - - reference " +
-		"encode slow 0 12.00 12.00–12.00 - - 3.00× slower " +
-		"encode codec 0 4.00 4.00–4.00 - - reference"
+		"detect peer 0 50.00 50.00–50.00 - - - " +
+		"encode slow 0 12.00 12.00–12.00 - - 3.00× slower than C; 1.50× faster than N " +
+		"encode codec 0 4.00 4.00–4.00 - - - " +
+		"encode net 0 18.00 18.00–18.00 - - - " +
+		"encode wide 2 6.00 6.00–6.00 - - - " +
+		"detect card 0 2.00 2.00–2.00 - - on G"
 	if !strings.HasSuffix(strings.Join(strings.Fields(table.String()), " "), want) {
 		t.Error(table.String())
 	}
@@ -190,7 +212,7 @@ func TestReport(t *testing.T) {
 	check(t, r.Write(&line, report.JSON))
 	var back Report
 	check(t, json.Unmarshal([]byte(line.String()), &back))
-	if !slices.Equal(back.Results, r.Results) {
+	if !reflect.DeepEqual(back.Results, r.Results) {
 		t.Error(line.String())
 	}
 }

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -41,10 +42,24 @@ type Result struct {
 	Bytes int `json:"bytes,omitempty"`
 	// PeakMB is the process's peak resident memory, in millions of bytes. Only Linux gives it.
 	PeakMB float64 `json:"peak_mb,omitempty"`
-	// Speedup is the median of the peer named Against, over this one's.
-	Speedup float64 `json:"speedup,omitempty"`
-	Against string  `json:"against,omitempty"`
-	Note    string  `json:"note,omitempty"`
+	// GPU names the device, unless that is the CPU.
+	GPU string `json:"gpu,omitempty"`
+	// Speedups are against the peers that do the task on as many cores. A row on a GPU has none.
+	Speedups []Speedup `json:"speedups,omitempty"`
+	Note     string    `json:"note,omitempty"`
+}
+
+// Speedup is a peer's median over ours.
+type Speedup struct {
+	Against string  `json:"against"`
+	Times   float64 `json:"times"`
+}
+
+func (s Speedup) String() string {
+	if s.Times >= 1 {
+		return fmt.Sprintf("%.2f× faster than %s", s.Times, s.Against)
+	}
+	return fmt.Sprintf("%.2f× slower than %s", 1/s.Times, s.Against)
 }
 
 // Timing is the median and the quartiles of the passes, in milliseconds.
@@ -78,11 +93,12 @@ func results(workers []*worker) (all []Result) {
 		if w.part != "" {
 			rows = append(rows, Result{Name: w.part, Timing: summarise(w.passes, part)})
 		}
-		peer := slices.IndexFunc(workers, func(peer *worker) bool { return peer.reference && peer.task == w.task })
 		for _, row := range rows {
-			row.Task, row.Threads = w.task, w.settings.Threads
-			if w.script == "" && peer >= 0 {
-				row.Against, row.Speedup = workers[peer].name, summarise(workers[peer].passes, whole).Median/row.Median
+			row.Task, row.Threads, row.GPU = w.task, w.settings.Threads, w.GPU
+			for _, peer := range workers {
+				if w.script == "" && w.GPU == "" && peer.reference != "" && peer.task == row.Task && peer.settings.Threads == row.Threads {
+					row.Speedups = append(row.Speedups, Speedup{peer.reference, summarise(peer.passes, whole).Median / row.Median})
+				}
 			}
 			all = append(all, row)
 		}
@@ -107,7 +123,7 @@ func (r *Report) Write(w io.Writer, format report.Format) error {
 	var notes []string
 	for _, row := range r.Results {
 		fmt.Fprintf(table, "%s\t%s\t%7d\t%9.2f\t%.2f–%.2f\t%6s\t%7s\t%s\n", row.Task, row.Name, row.Threads,
-			row.Median, row.Lower, row.Upper, wholeOrDash(float64(row.Bytes)), wholeOrDash(row.PeakMB), r.ratio(row))
+			row.Median, row.Lower, row.Upper, wholeOrDash(float64(row.Bytes)), wholeOrDash(row.PeakMB), row.ratios())
 		if row.Note != "" && !slices.Contains(notes, row.Note) {
 			notes = append(notes, row.Note)
 		}
@@ -125,16 +141,15 @@ func (r *Report) Write(w io.Writer, format report.Format) error {
 	return err
 }
 
-func (r *Report) ratio(row Result) string {
-	switch {
-	case row.Speedup >= 1:
-		return fmt.Sprintf("%.2f× faster", row.Speedup)
-	case row.Speedup > 0:
-		return fmt.Sprintf("%.2f× slower", 1/row.Speedup)
-	case slices.ContainsFunc(r.Results, func(ours Result) bool { return ours.Against == row.Name }):
-		return "reference"
+func (r Result) ratios() string {
+	if r.GPU != "" {
+		return "on " + terminal.Text(r.GPU)
 	}
-	return "-"
+	ratios := make([]string, len(r.Speedups))
+	for i, speedup := range r.Speedups {
+		ratios[i] = speedup.String()
+	}
+	return cmp.Or(strings.Join(ratios, "; "), "-")
 }
 
 func wholeOrDash(value float64) string {

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/detect"
-	"github.com/sparsight/sparsight/pkg/engine/cpu"
+	"github.com/sparsight/sparsight/pkg/device"
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
-	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -33,11 +33,11 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	if err := requests.Decode(&s); err != nil {
 		return fmt.Errorf("reading the spec: %w", err)
 	}
-	op, err := newOperation(ctx, s)
+	op, hello, err := newOperation(ctx, s)
 	if err != nil {
 		return err
 	}
-	if err := answers.Encode(greeting{}); err != nil {
+	if err := answers.Encode(hello); err != nil {
 		return err
 	}
 	for {
@@ -72,26 +72,42 @@ func (op operation) pass() (mean pass, err error) {
 	return mean, nil
 }
 
-func newOperation(ctx context.Context, s spec) (operation, error) {
+// newOperation may open a device, which stays open for as long as the process lasts.
+func newOperation(ctx context.Context, s spec) (op operation, hello greeting, err error) {
+	if s.Operation == Encode {
+		op, err = encoding(s)
+		return op, hello, err
+	}
+	opened, err := s.openDevice()
+	if err != nil {
+		return op, hello, err
+	}
+	if opened.Kind != device.CPU {
+		hello.GPU = opened.Name()
+	}
 	switch s.Operation {
 	case Detect:
-		return detecting(ctx, s)
-	case Encode:
-		return encoding(s)
+		op, err = detecting(ctx, s, opened.Backend)
 	case Train:
-		return training(ctx, s)
+		op, err = training(ctx, s, opened.Backend)
+	default:
+		err = fmt.Errorf("unknown operation %q", s.Operation)
 	}
-	return operation{}, fmt.Errorf("unknown operation %q", s.Operation)
+	return op, hello, err
 }
 
-func detecting(ctx context.Context, s spec) (operation, error) {
+func detecting(ctx context.Context, s spec, backend engine.Backend) (operation, error) {
 	m, err := model.Load(s.Model)
 	if err != nil {
 		return operation{}, err
 	}
-	detector, err := detect.New(m, cpu.New(s.Threads))
-	return operation{len(s.Frames), func(input int) (pass, error) {
-		data, err := os.ReadFile(s.Frames[input])
+	frames := s.Frames
+	if s.Entropy {
+		frames = s.EntropyFrames
+	}
+	detector, err := detect.New(m, backend)
+	return operation{len(frames), func(input int) (pass, error) {
+		data, err := os.ReadFile(frames[input])
 		if err != nil {
 			return pass{}, err
 		}
@@ -107,17 +123,17 @@ func detecting(ctx context.Context, s spec) (operation, error) {
 
 // encoding holds one picture at a time, as a camera's buffer does.
 func encoding(s spec) (operation, error) {
-	sensing, err := profile.Load(s.Profile)
+	encoder, err := s.encoder()
 	if err != nil {
 		return operation{}, err
 	}
-	encoder, picture := frame.NewEncoder(sensing), raster.New(s.Side, s.Side)
+	picture := raster.New(s.Side, s.Side)
 	return operation{len(s.Pixels), func(input int) (pass, error) {
 		if err := readInto(picture.Pix, s.Pixels[input]); err != nil {
 			return pass{}, err
 		}
 		start := time.Now()
-		data, err := encode(encoder, picture, frame.Options{BitsPerPixel: s.BitsPerPixel, Threads: s.Threads})
+		data, err := encode(encoder, picture, s.options())
 		return pass{Seconds: time.Since(start).Seconds(), Bytes: float64(len(data))}, err
 	}}, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/train"
 )
 
@@ -55,23 +56,24 @@ func (w *watcher) Run(stage int) error {
 	return w.Plan.Run(stage)
 }
 
-func newTrainer(ctx context.Context, in inputs, threads int) (*train.Trainer, *watcher, error) {
+func newTrainer(ctx context.Context, in inputs, backend engine.Backend, threads int) (*train.Trainer, *watcher, error) {
 	m, err := model.Load(in.Model)
 	if err != nil {
 		return nil, nil, err
 	}
+	m.Sampler = nil // the peer trains the detector alone
 	// The drawn classes stand in for the model's, which sets the head's cost.
 	set := &dataset.Set{Classes: m.Classes, Samples: in.Scenes}
-	watched := &watcher{Backend: cpu.New(threads)}
+	watched := &watcher{Backend: backend}
 	trainer, err := train.NewTrainer(ctx, train.Job{
-		Recipe: train.Recipe{Steps: math.MaxInt32, Seed: 1, Batch: batchCrops},
+		Recipe: train.Recipe{Steps: math.MaxInt32, Seed: 1, Batch: batchCrops, Sampler: sampling.Entropy.String()},
 		Data:   set, Backend: watched, Threads: threads, CacheBytes: math.MaxInt64,
 	}, m)
 	return trainer, watched, err
 }
 
-func training(ctx context.Context, s spec) (operation, error) {
-	trainer, watched, err := newTrainer(ctx, s.inputs, s.Threads)
+func training(ctx context.Context, s spec, backend engine.Backend) (operation, error) {
+	trainer, watched, err := newTrainer(ctx, s.inputs, backend, s.Threads)
 	return operation{stepsInPass, func(int) (pass, error) {
 		start := time.Now()
 		_, err := trainer.Step()
@@ -82,7 +84,7 @@ func training(ctx context.Context, s spec) (operation, error) {
 
 // recordBatches returns the network's input in the trainer's first steps, each named by its step.
 func recordBatches(ctx context.Context, in inputs, threads, steps int) (*safetensors.File, error) {
-	trainer, watched, err := newTrainer(ctx, in, threads)
+	trainer, watched, err := newTrainer(ctx, in, cpu.New(threads), threads)
 	if err != nil {
 		return nil, err
 	}

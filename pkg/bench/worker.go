@@ -33,6 +33,8 @@ const (
 type greeting struct {
 	// Note names a peer's versions and settings, and what it is spared.
 	Note string `json:"note,omitempty"`
+	// GPU names our worker's device, unless that is the CPU.
+	GPU string `json:"gpu,omitempty"`
 }
 
 // pass holds means over the inputs.

@@ -24,6 +24,7 @@ class Spec:
     classes: int
     model: str
     pixels: list[str]
+    frames: list[str]
     batches: str
 
     def picture(self, index: int) -> Pixels:
