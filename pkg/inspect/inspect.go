@@ -1,9 +1,8 @@
-// Package inspect describes frame, model and profile files.
+// Package inspect describes frame, model and sampler files.
 package inspect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -16,7 +15,8 @@ import (
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/report"
-	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/sampler"
+	"github.com/sparsight/sparsight/pkg/weightfile"
 	"github.com/sparsight/sparsight/pkg/wire"
 )
 
@@ -38,7 +38,11 @@ func DefaultModel(console batch.Console) error {
 	if err != nil {
 		return err
 	}
-	return withModel(nil, m).Write(console.Out, console.Format)
+	record, err := withModel(nil, m)
+	if err != nil {
+		return err
+	}
+	return record.Write(console.Out, console.Format)
 }
 
 func describe(r report.Record, path string, sensing *profile.Profile) (report.Record, error) {
@@ -46,29 +50,39 @@ func describe(r report.Record, path string, sensing *profile.Profile) (report.Re
 		return withFrame(r, path, sensing)
 	}
 	if raster.IsImagePath(path) {
-		return nil, fmt.Errorf("%s: an image is not a .sps, model or profile file: encode it first", path)
+		return nil, fmt.Errorf("%s: an image is not a .sps, model or sampler file: encode it first", path)
 	}
-	m, err := model.Load(path)
-	if err == nil {
-		return withModel(r, m), nil
-	}
-	if !errors.Is(err, model.ErrNotModel) || errors.Is(err, safetensors.ErrMalformed) {
-		return nil, err
-	}
-	p, err := profile.Load(path)
+	file, err := weightfile.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return withProfile(r.With("kind", "profile"), p), nil
+	if (weightfile.Section[struct{}]{Name: "model"}).In(file) {
+		m, err := model.FromFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return withModel(r, m)
+	}
+	kit, err := sampler.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return withKit(r.With("kind", "sampler"), kit)
 }
 
-func withProfile(r report.Record, p *profile.Profile) report.Record {
-	return r.With("profile", wire.ProfileID(p.ID())).
-		With("block_size", p.Projection.BlockSize).
-		With("measurements_per_block", p.Projection.Counts())
+func withKit(r report.Record, kit sampler.Kit) (report.Record, error) {
+	r = r.With("profile", wire.ProfileID(kit.Profile.ID())).
+		With("block_size", kit.Profile.Projection.BlockSize).
+		With("measurements_per_block", kit.Profile.Projection.Counts()).
+		With("learned_sampler", kit.Learned != nil)
+	if kit.Learned == nil {
+		return r, nil
+	}
+	macs, err := kit.Learned.MACs(1024, 1024)
+	return r.With("sampler_macs_at_1024", macs), err
 }
 
-func withModel(r report.Record, m *model.Model) report.Record {
+func withModel(r report.Record, m *model.Model) (report.Record, error) {
 	r = r.With("kind", "model").
 		With("model", m.ID()).
 		With("classes", m.Classes).
@@ -78,7 +92,7 @@ func withModel(r report.Record, m *model.Model) report.Record {
 	if training := strings.TrimSpace(m.Training); training != "" {
 		r = r.With("training", training)
 	}
-	return withProfile(r, m.Profile)
+	return withKit(r, m.Kit())
 }
 
 func withFrame(r report.Record, path string, sensing *profile.Profile) (report.Record, error) {
@@ -101,7 +115,7 @@ func withFrame(r report.Record, path string, sensing *profile.Profile) (report.R
 		With("bytes", info.GetSizeBytes()).With("bits_per_pixel", wire.BitsPerPixel(info)).
 		With("chunks", len(f.GetChunks())).With("profile", wire.ProfileID(f.GetProfileId()))
 	if f.GetProfileId() != sensing.ID() {
-		return r.With("note", "not decoded: give its profile or model with --profile"), nil
+		return r.With("note", "not decoded: that takes the model or sampler file that it was encoded with"), nil
 	}
 	decoded, err := frame.Decode(f, sensing, 0)
 	if err != nil {
