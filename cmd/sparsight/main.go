@@ -20,9 +20,13 @@ type commands struct {
 	Detect  detectCommand  `cmd:"" help:"Find objects in images or .sps files."`
 	Send    sendCommand    `cmd:"" help:"Give images to a running encoder."`
 	Watch   watchCommand   `cmd:"" help:"Print what a running detector finds."`
+	Replay  replayCommand  `cmd:"" help:"Make a running detector try its failed frames again."`
+	Certs   certsCommand   `cmd:"" help:"Make a CA, and issue and revoke certificates."`
 	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and profile files."`
+	Preview previewCommand `cmd:"" help:"Draw a rough picture from a .sps file, and where its bits went."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
 	Bench   benchCommand   `cmd:"" help:"Time detection, encoding and training on this machine."`
+	Compare compareCommand `cmd:"" help:"Measure accuracy against bytes, beside image codecs."`
 	program.Flags
 }
 
