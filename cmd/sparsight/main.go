@@ -24,6 +24,7 @@ type commands struct {
 	Certs   certsCommand   `cmd:"" help:"Make a CA, and issue and revoke certificates."`
 	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and profile files."`
 	Preview previewCommand `cmd:"" help:"Draw a rough picture from a .sps file, and where its bits went."`
+	Train   trainCommand   `cmd:"" help:"Train a model, or fine-tune one, on labelled images."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
 	Bench   benchCommand   `cmd:"" help:"Time detection, encoding and training on this machine."`
 	Compare compareCommand `cmd:"" help:"Measure accuracy against bytes, beside image codecs."`
