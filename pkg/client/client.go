@@ -45,7 +45,7 @@ func (t Target) Check() error {
 
 // Dial prepares a connection that suits a slow and broken link, to a service whose certificate
 // has the given role. It connects on first use, and again whenever the link fails.
-func (t Target) Dial(role identity.Role) (*grpc.ClientConn, error) {
+func (t Target) Dial(role identity.Role, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	if err := t.Check(); err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (t Target) Dial(role identity.Role) (*grpc.ClientConn, error) {
 		security = t.Identity.Credentials(role)
 	}
 	// Each attempt looks the name up afresh, which gRPC's own resolver does only twice a minute.
-	return grpc.NewClient("passthrough:///"+t.Address,
+	return grpc.NewClient("passthrough:///"+t.Address, append(options,
 		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableServiceConfig(),
@@ -65,7 +65,7 @@ func (t Target) Dial(role identity.Role) (*grpc.ClientConn, error) {
 			Backoff:           backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second},
 			MinConnectTimeout: 2 * time.Minute,
 		}),
-	)
+	)...)
 }
 
 func dial(ctx context.Context, address string) (net.Conn, error) {

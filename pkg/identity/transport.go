@@ -51,7 +51,12 @@ type transport struct {
 func (t transport) Clone() credentials.TransportCredentials { return t }
 
 func (t transport) ClientHandshake(ctx context.Context, authority string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	return t.watch(credentials.NewTLS(t.id.current().config(t.roles)).ClientHandshake(ctx, authority, raw))
+	config := t.id.current().config(t.roles)
+	if t.id.Self().Role == Device {
+		// The default, a post-quantum hybrid, adds over 2 KB to each of a thin link's many handshakes.
+		config.CurvePreferences = []tls.CurveID{tls.X25519}
+	}
+	return t.watch(credentials.NewTLS(config).ClientHandshake(ctx, authority, raw))
 }
 
 func (t transport) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {

@@ -119,8 +119,13 @@ func (s *Spool) load() error {
 			return fmt.Errorf("%w: %w", errStructure, err)
 		}
 		return s.db.View(func(tx *bbolt.Tx) error {
-			damaged, err = s.index(tx)
-			return err
+			if err := checkPages(tx); err != nil {
+				return err
+			}
+			if damaged, err = s.index(tx); err != nil {
+				return err
+			}
+			return checkTrees(tx)
 		})
 	})
 	if err != nil && s.db != nil {

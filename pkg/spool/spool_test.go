@@ -52,6 +52,8 @@ func readAll(t *testing.T, s *Spool, newest bool) (got []string) {
 		data, err := s.Read(entry)
 		switch read[entry] = true; {
 		case errors.Is(err, ErrChanged):
+		case errors.Is(err, errStructure):
+			return readAll(t, s, newest) // It has been rebuilt.
 		case entry.Kind == Loss:
 			got = append(got, fmt.Sprint("lost-", entry.Sequence))
 		case err != nil || !bytes.Equal(data, content(entry.Sequence)):
@@ -144,7 +146,7 @@ func TestADamagedRecordIsNamedAndCostsNoOther(t *testing.T) {
 
 // The start of a page holds bbolt's own structure, so half of the damage is aimed there.
 func TestDamageAnywhereCostsAtMostOneFrameAndIsReported(t *testing.T) {
-	const frames = 20
+	const frames, trials = 20, 300
 	folder := t.TempDir()
 	s := open(t, folder, 100)
 	for sequence := range uint64(frames) {
@@ -154,7 +156,7 @@ func TestDamageAnywhereCostsAtMostOneFrameAndIsReported(t *testing.T) {
 	file, err := os.ReadFile(filepath.Join(folder, fileName))
 	must(t, err)
 	random, used, reported := rand.New(rand.NewPCG(1, 2)), len(bytes.TrimRight(file, "\x00")), 0
-	for trial := range 300 {
+	for trial := range trials {
 		damaged, at := slices.Clone(file), random.IntN(used)
 		if trial%2 == 0 {
 			at = at&^4095 + random.IntN(80)
@@ -163,7 +165,9 @@ func TestDamageAnywhereCostsAtMostOneFrameAndIsReported(t *testing.T) {
 		folder := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(folder, fileName), damaged, 0o600))
 		s := open(t, folder, 100)
-		add(t, s, false, 99)
+		if _, err := s.Add(Item{Sequence: 99, Data: content(99)}, Request{ID: "99"}, nil); errors.Is(err, errStructure) {
+			add(t, s, false, 99)
+		}
 		got := readAll(t, s, false)
 		intact := slices.DeleteFunc(slices.Clone(got), func(name string) bool { return strings.HasPrefix(name, "lost") })
 		if len(intact) < frames || len(intact) == frames && len(got) == frames {

@@ -43,6 +43,8 @@ const (
 	// IngestWindow is the most frames that a sender may leave unacknowledged. The detector keeps
 	// receipts for twice as many, so it knows every frame that can come again.
 	IngestWindow = 32
+	// IngestWindowBytes is the most that a sender may have in flight.
+	IngestWindowBytes = 4 << 20
 	// HeartbeatInterval is how often a detector speaks to a sender that it is holding back.
 	HeartbeatInterval = 2 * time.Second
 	// CursorHeader gives the place in the log where a subscription begins.

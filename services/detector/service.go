@@ -119,7 +119,7 @@ func New(ctx context.Context, config Config, log *zap.Logger, registry prometheu
 // Close closes the store.
 func (s *Service) Close() { s.store.Close() }
 
-// API implements server.Service. It sets no window size, which would stop gRPC from fitting the window to the link.
+// API implements server.Service.
 func (s *Service) API() server.API {
 	readers := []identity.Role{identity.Subscriber, identity.Operator}
 	return server.API{
@@ -138,7 +138,11 @@ func (s *Service) API() server.API {
 			sparsightv1.DetectorService_Replay_FullMethodName:    s.detectGate,
 			sparsightv1.DetectorService_Subscribe_FullMethodName: s.subscribeGate,
 		},
-		Options: []grpc.ServerOption{grpc.MaxRecvMsgSize(wire.MaxMessageBytes)},
+		Options: []grpc.ServerOption{
+			grpc.MaxRecvMsgSize(wire.MaxMessageBytes),
+			// Encoders fit their own window to the link, so gRPC need not spend bytes on probing it.
+			grpc.StaticStreamWindowSize(wire.IngestWindowBytes), grpc.StaticConnWindowSize(wire.IngestWindowBytes),
+		},
 	}
 }
 

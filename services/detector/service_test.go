@@ -186,7 +186,7 @@ func (r *rig) ingest(frames ...[]byte) string {
 }
 
 func (r *rig) subscribe(request *sparsightv1.SubscribeRequest) *client.Subscription {
-	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Minute)
 	r.Cleanup(cancel)
 	events, err := r.client.Subscribe(ctx, request)
 	r.must(err)
@@ -236,6 +236,7 @@ func since(when time.Time) *sparsightv1.SubscribeRequest {
 }
 
 func TestABadFrameCostsOnlyItselfAndAFailedOneCanBeReplayed(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	events := r.subscribe(nil)
 	good := r.frame("a", "good")
@@ -250,6 +251,7 @@ func TestABadFrameCostsOnlyItselfAndAFailedOneCanBeReplayed(t *testing.T) {
 }
 
 func TestRepeatsAreDroppedAcrossARestartButOtherFramesAreNot(t *testing.T) {
+	t.Parallel()
 	folder := inFolder(t.TempDir())
 	r := newRig(t, folder)
 	first, file := r.frame("a", "first"), r.frame("a", "file", func(f *frame.Frame) { f.Epoch = 0 })
@@ -266,6 +268,7 @@ func TestRepeatsAreDroppedAcrossARestartButOtherFramesAreNot(t *testing.T) {
 }
 
 func TestAnUploadResumesAndLargeMessagesStayWhole(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	events := r.subscribe(nil)
 	data := r.frame("a", "crowd", func(f *frame.Frame) { f.Chunks[0] = make([]byte, 3<<19) })
@@ -281,6 +284,7 @@ func TestAnUploadResumesAndLargeMessagesStayWhole(t *testing.T) {
 }
 
 func TestUnfinishedUploadsAreBounded(t *testing.T) {
+	t.Parallel()
 	u, data := newUploads(400), make([]byte, 100)
 	begin := func(source string, spool uint64) error {
 		_, err := u.add(store.Sender{Source: source, Spool: spool}, part(data, 0, 1).GetPart())
@@ -295,6 +299,7 @@ func TestUnfinishedUploadsAreBounded(t *testing.T) {
 }
 
 func TestSubscribeFiltersAndStartingPoints(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	old := r.subscribe(nil)
 	r.ingest(r.frame("a", "old"))
@@ -330,6 +335,7 @@ func TestSubscribeFiltersAndStartingPoints(t *testing.T) {
 }
 
 func TestACursorFromALogThatWasRestoredReportsAGap(t *testing.T) {
+	t.Parallel()
 	live, backup := t.TempDir(), t.TempDir()
 	var cursor string
 	for _, step := range []struct{ folder, name string }{{live, "shared"}, {live, "lost"}, {backup, "new"}} {
@@ -347,6 +353,7 @@ func TestACursorFromALogThatWasRestoredReportsAGap(t *testing.T) {
 }
 
 func TestAFrozenSubscriberSlowsNobodyAndIsToldWhatItMissed(t *testing.T) {
+	t.Parallel()
 	const frames = 30 // more than gRPC's largest window, the tail and the log hold together
 	r := newRig(t, func(_ *rig, c *Config) { c.Store.LogBytes = 3 << 20 })
 	began := time.Now()
@@ -372,6 +379,7 @@ func TestAFrozenSubscriberSlowsNobodyAndIsToldWhatItMissed(t *testing.T) {
 }
 
 func TestEventsThatExpireByAgeLeaveAGap(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, func(_ *rig, c *Config) { c.Store.LogAge = time.Second })
 	events := r.subscribe(nil)
 	r.ingest(r.frame("a", "old"))
@@ -383,6 +391,7 @@ func TestEventsThatExpireByAgeLeaveAGap(t *testing.T) {
 }
 
 func TestOneSourceCannotFillTheQueueAndAnUrgentFrameOvertakesIt(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, func(_ *rig, c *Config) { c.Workers, c.Store.SourceFrames = 1, 4 })
 	events := r.subscribe(nil)
 	flood := r.link(1)
@@ -416,6 +425,7 @@ func TestOneSourceCannotFillTheQueueAndAnUrgentFrameOvertakesIt(t *testing.T) {
 }
 
 func TestAFrameWaitsForItsModelAndModelsReload(t *testing.T) {
+	t.Parallel()
 	folder := t.TempDir()
 	other := profile.New(profile.Default().Projection)
 	r := newRig(t, func(r *rig, c *Config) {
@@ -449,6 +459,7 @@ func TestAFrameWaitsForItsModelAndModelsReload(t *testing.T) {
 }
 
 func TestDetectAnswersItsCallerAlone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t)
 	data := r.frame("a", "one")
 	result, err := r.client.Detect(t.Context(), &sparsightv1.DetectRequest{Frame: data, MinScore: new(float32(0.7))})
@@ -463,6 +474,7 @@ func TestDetectAnswersItsCallerAlone(t *testing.T) {
 }
 
 func TestAFrameThatOutlastsAStopIsDoneAfterTheNextStart(t *testing.T) {
+	t.Parallel()
 	folder := inFolder(t.TempDir())
 	r := newRig(t, folder)
 	r.ingest(r.frame("a", "slow"))
@@ -474,6 +486,7 @@ func TestAFrameThatOutlastsAStopIsDoneAfterTheNextStart(t *testing.T) {
 }
 
 func TestAFrameThatKeepsKillingDetectorsBecomesAFailure(t *testing.T) {
+	t.Parallel()
 	folder := inFolder(t.TempDir())
 	for i := range maxDeliveries {
 		r := newRig(t, folder)
@@ -488,6 +501,7 @@ func TestAFrameThatKeepsKillingDetectorsBecomesAFailure(t *testing.T) {
 }
 
 func TestDeviceReportsAreExportedUnderBoundedLabels(t *testing.T) {
+	t.Parallel()
 	f := newFleet()
 	for i := range maxDevices + 10 {
 		leave, err := f.join(store.Sender{Source: fmt.Sprint(i)}, "v1", time.Time{}, nil)

@@ -102,7 +102,7 @@ func (t *tail) next(ctx context.Context, after store.Cursor) (*store.Entry, erro
 		switch {
 		case after.Log != start.Log:
 			return nil, errLogReplaced
-		case after.Sequence < start.Sequence && !ended:
+		case (after.Sequence < start.Sequence || t.store.Expired(after)) && !ended:
 			if entry, _ := t.store.Read(ctx, after); entry != nil {
 				return entry, nil
 			}

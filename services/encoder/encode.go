@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
@@ -138,7 +139,8 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 		backlog = s.spool.State().Bytes
 	}
 	header.Sequence = s.sequence.Add(1)
-	encoded, data, err := s.encodeWithin(image, header, options, s.budget.bytes(time.Now(), backlog, image.Width*image.Height))
+	ceiling := s.budget.bytes(time.Now(), backlog, image.Width*image.Height)
+	encoded, data, err := s.encodeWithin(image, header, options, ceiling)
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +155,7 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 
 	info := wire.Info(encoded.Frame, len(data))
 	response := &sparsightv1.EncodeResponse{Info: info, BitsPerPixel: wire.BitsPerPixel(info), Rate: encoded.Rate}
-	answer, err := proto.Marshal(response)
+	answer, err := proto.MarshalOptions{}.MarshalAppend(binary.AppendUvarint(nil, uint64(ceiling)), response)
 	if err != nil {
 		return nil, err
 	}
@@ -210,10 +212,11 @@ func identify(request *sparsightv1.EncodeRequest) (spool.Request, error) {
 }
 
 // repeat answers as the first call with this request id was answered. The frame may have left the
-// spool by now, so a caller that wants it gets it made again.
+// spool by now, so a caller that wants it gets it made again, under the same ceiling.
 func (s *Service) repeat(request *sparsightv1.EncodeRequest, options frame.Options, earlier []byte) (*sparsightv1.EncodeResponse, error) {
 	response := &sparsightv1.EncodeResponse{}
-	if err := proto.Unmarshal(earlier, response); err != nil {
+	ceiling, length := binary.Uvarint(earlier)
+	if err := proto.Unmarshal(earlier[max(length, 0):], response); err != nil {
 		return nil, err
 	}
 	if info := response.GetInfo(); request.GetReturnFrame() {
@@ -225,7 +228,7 @@ func (s *Service) repeat(request *sparsightv1.EncodeRequest, options frame.Optio
 			Source: info.GetSource(), Epoch: info.GetEpoch(), Sequence: info.GetSequence(), Name: info.GetName(),
 			CaptureTime: info.GetCaptureTime().AsTime(), Georeference: info.GetGeoreference(),
 		}
-		if _, response.Frame, err = s.encodeWithin(image, header, options, int(info.GetSizeBytes())); err != nil {
+		if _, response.Frame, err = s.encodeWithin(image, header, options, int(ceiling)); err != nil {
 			return nil, err
 		}
 	}

@@ -2,7 +2,6 @@ package encoder
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"

@@ -1,12 +1,15 @@
 package encoder
 
-import "time"
+import (
+	"time"
+
+	"github.com/sparsight/sparsight/pkg/wire"
+)
 
 const (
 	leastPartBytes = 4 << 10
 	maxPartBytes   = 256 << 10
 	leastWindow    = 4 * leastPartBytes
-	maxWindow      = 8 << 20
 )
 
 // window limits the bytes in flight to about a second more than the link holds. Otherwise the
@@ -32,6 +35,6 @@ func (w *window) acknowledged(sent, now time.Time, bytes int) {
 	}
 }
 
-func (w *window) bytes() int { return min(max(w.recentBytes, leastWindow), maxWindow) }
+func (w *window) bytes() int { return min(max(w.recentBytes, leastWindow), wire.IngestWindowBytes) }
 
 func (w *window) partBytes() int { return min(max(w.bytes()/8, leastPartBytes), maxPartBytes) }

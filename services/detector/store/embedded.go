@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,8 @@ const (
 	frameReserve = 16 << 20
 	eventReserve = 4 << 20
 )
+
+const notReady = "failed to be ready for connections"
 
 // embedded is a NATS server that opens no port. A nil one stands for a cluster, and has nothing to check.
 type embedded struct {
@@ -72,8 +75,13 @@ func (e *embedded) sound() error {
 	if !server.Running() || !server.JetStreamEnabled() {
 		return errors.New("the in-process NATS server has stopped")
 	}
-	if health := server.Healthz(&natsserver.HealthzOptions{}); health.Error != "" {
-		return errors.New(health.Error)
+	// The check first gives the server a millisecond to show that it has started, which a busy machine can miss.
+	problem := notReady
+	for try := 0; try < 100 && strings.HasPrefix(problem, notReady); try++ {
+		problem = server.Healthz(&natsserver.HealthzOptions{}).Error
+	}
+	if problem != "" {
+		return errors.New(problem)
 	}
 	return nil
 }

@@ -80,6 +80,16 @@ func (s *Store) wake() {
 // LogID names the log, as of a second or so ago.
 func (s *Store) LogID() string { return s.events.CachedInfo().Config.Metadata[idKey] }
 
+// Expired says whether the message after a cursor had gone, a second or so ago.
+func (s *Store) Expired(after Cursor) bool { return s.lastExpired(after.Log) > after.Sequence }
+
+func (s *Store) lastExpired(log string) uint64 {
+	if info := s.events.CachedInfo(); info.Config.Metadata[idKey] == log {
+		return max(info.State.FirstSeq, 1) - 1
+	}
+	return 0
+}
+
 // Read returns the step after a cursor, or nil if the log holds no later message.
 func (s *Store) Read(ctx context.Context, after Cursor) (*Entry, error) {
 	message, err := s.events.next(ctx, after.Sequence+1, logSubjects+".>")
@@ -88,8 +98,7 @@ func (s *Store) Read(ctx context.Context, after Cursor) (*Entry, error) {
 	}
 	if message == nil {
 		// Later messages may have come and expired.
-		if info := s.events.CachedInfo(); info.Config.Metadata[idKey] == after.Log && info.State.FirstSeq > after.Sequence+1 {
-			last := info.State.FirstSeq - 1
+		if last := s.lastExpired(after.Log); last > after.Sequence {
 			return &Entry{Cursor: Cursor{Log: after.Log, Sequence: last}, Missed: last - after.Sequence}, nil
 		}
 		return nil, nil
