@@ -19,7 +19,7 @@ const (
 )
 
 // Saliency is the network of "Computer-Vision-Oriented Adaptive Sampling in Compressive Sensing", table 1:
-// MobileNetV3 and one DUpsampling layer. A pixel's saliency is the hard sigmoid of its output.
+// MobileNetV3 and one DUpsampling layer. A pixel's saliency is a hard sigmoid of its output.
 type Saliency struct {
 	Weights *nn.Weights
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"slices"
 	"sync"
 
 	"github.com/sparsight/sparsight/pkg/frame"
@@ -49,11 +50,13 @@ func (s scorer) Score(scores []float32, img *raster.Image, blockSize, threads in
 		return image.Rectangle{r.Min.Mul(blockSize), r.Max.Mul(blockSize)}.Intersect(bounds)
 	}
 	cores := evenTiles(blocks, coreSide/blockSize)
+	windowOf := func(core image.Rectangle) image.Rectangle { return pixels(core).Inset(-windowMargin).Intersect(bounds) }
+	values := func(core image.Rectangle) int { return FoldedShape(1, windowOf(core).Size()).Size() }
+	slices.SortFunc(cores, func(a, b image.Rectangle) int { return values(b) - values(a) }) // so that no plan has to grow
 	threads = parallel.Threads(threads)
 	workers, errs := min(threads, maxWindows), make([]error, len(cores))
 	parallel.For(workers, len(cores), func(_, i int) {
-		core := cores[i]
-		window := pixels(core).Inset(-windowMargin).Intersect(bounds)
+		core, window := cores[i], windowOf(cores[i])
 		fill := func(input nn.Tensor) { FoldPixels(input, img, window) }
 		errs[i] = network.run(FoldedShape(1, window.Size()), threads/workers, fill, func(output nn.Tensor) {
 			for row := core.Min.Y; row < core.Max.Y; row++ {
@@ -68,10 +71,12 @@ func (s scorer) Score(scores []float32, img *raster.Image, blockSize, threads in
 }
 
 func meanSaliency(output nn.Tensor, area image.Rectangle) float32 {
+	// Training favours false alarms over misses. This takes some of that back, or faint guesses would pass the mean.
+	const doubt = 1.5
 	var sum float32
 	EachRun(output, area, func(run []float32) {
 		for _, v := range run {
-			sum += nn.HardSigmoid{}.Of(v)
+			sum += nn.HardSigmoid{}.Of(v - doubt)
 		}
 	})
 	return sum / float32(area.Dx()*area.Dy())

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/engine/cuda/cudatest"
+	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
+	"github.com/sparsight/sparsight/pkg/sampler"
+	"github.com/sparsight/sparsight/pkg/scene"
+)
+
+// oneStep returns a command that trains on one drawn image.
+func oneStep(t *testing.T, device string) trainCommand {
+	const labels = `{"images": [{"id": 1, "file_name": "a.png", "width": 256, "height": 256}], "categories": [{"id": 1, "name": "ship"}],
+		"annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [90, 90, 40, 40]}]}`
+	dir := t.TempDir()
+	c := trainCommand{
+		Data: filepath.Join(dir, "labels.json"), Output: filepath.Join(dir, "ships.safetensors"),
+		From: "scratch", Steps: 1, Batch: 1, BlockSize: sampler.BlockSize,
+	}
+	picture, err := scene.Draw(1, 256, 256).Image.PNG()
+	if err := errors.Join(err, os.WriteFile(filepath.Join(dir, "a.png"), picture, 0o600),
+		os.WriteFile(c.Data, []byte(labels), 0o600), c.Device.UnmarshalText([]byte(device))); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestTrainWritesASamplerFileAndKeepsItsSaliency(t *testing.T) {
+	detector := oneStep(t, "cpu")
+	path := filepath.Join(filepath.Dir(detector.Output), "ships.sampler")
+	saliency := detector
+	saliency.Only, saliency.From, saliency.Output = "saliency", path, path
+	for i, c := range []trainCommand{detector, saliency, detector} {
+		if err := c.Run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if kit, err := sampler.Load(path); err != nil || kit.Learned == nil || (kit.Saliency != nil) != (i > 0) {
+			t.Fatalf("run %d left %+v, %v", i, kit, err)
+		}
+	}
+}
+
+func TestTrainRefusesFlagsThatClash(t *testing.T) {
+	for want, c := range map[string]trainCommand{
+		"--sampler learned reads only blocks of 16": {From: "scratch", BlockSize: 8, Sampler: "learned"},
+		"--block-size needs --from scratch":         {From: "default", BlockSize: 8},
+		"--only saliency learns from pixels":        {Only: "saliency", BlockSize: 16, Uncoded: true},
+		"another extension":                         {Output: "ships.sampler", BlockSize: 16},
+	} {
+		if err := c.Run(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTrainOnAGPUThatIsTooSmall(t *testing.T) {
+	if cudatest.Real() {
+		t.Skip("only the mock's memory can be limited")
+	}
+	mock, c := cudatest.NewMock(t), oneStep(t, "cuda")
+	t.Setenv(nvidia.LibrariesVariable, strings.Join(mock.Search.First, string(os.PathListSeparator)))
+	*mock.Setting("memoryLimit") = 100 << 20
+	c.Only, c.Batch = "saliency", 16
+	if err := c.Run(t.Context()); !errors.Is(err, engine.ErrOutOfMemory) || !strings.Contains(err.Error(), "--batch") {
+		t.Fatalf("got %v", err)
+	}
+	c.Batch, c.Steps = 1, 2
+	if err := c.Run(t.Context()); err != nil {
+		t.Fatalf("with a smaller batch: %v", err)
+	}
+}
