@@ -38,13 +38,16 @@ func (c *Census) Add(q *Coder, m *sampling.Measurements, l Layout) {
 		for channel := range q.scales {
 			values := m.Block(i, channel)
 			scales := q.scales[channel][:len(values)]
-			var largest uint32
+			// Those sent are counted by runs, as adding to one bin again and again would wait on memory.
+			largest, end := uint32(0), len(values)-1
 			for k := len(values) - 1; k > 0; k-- {
 				bin := binOf(values[k] * scales[k] * shrink)
-				largest = max(largest, bin)
-				c.values[bin]++
-				c.sent[largest%bins]++
+				if c.values[bin]++; bin > largest {
+					c.sent[largest%bins] += uint32(end - k)
+					largest, end = bin, k
+				}
 			}
+			c.sent[largest%bins] += uint32(end)
 			c.busy[largest%bins]++
 			c.changes[binOf((values[0]-m.Block(max(i-1, 0), channel)[0])*scales[0]*shrink)]++
 		}

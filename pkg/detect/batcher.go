@@ -69,14 +69,8 @@ func (b *batcher) run(ctx context.Context, decoded *frame.Decoded, w window, c *
 
 // entries lists a window's measurements that are not zero, which is a small share of them.
 func entries(decoded *frame.Decoded, first image.Point, shape nn.Shape, reads [3]int) (all []engine.Entry) {
-	line := make([]float32, shape[2]*shape[3])
-	for row := range shape[1] {
-		decoded.Window(line, first.X, first.Y+row, shape[2], 1, reads)
-		for i, value := range line {
-			if value != 0 {
-				all = append(all, engine.Entry{Index: uint32(row*len(line) + i), Value: value})
-			}
-		}
+	for i, value := range decoded.NonZero(first.X, first.Y, shape[2], shape[1], reads) {
+		all = append(all, engine.Entry{Index: uint32(i), Value: value})
 	}
 	return all
 }

@@ -160,7 +160,7 @@ func TestOutOfMemoryShrinksBatchesForAWhile(t *testing.T) {
 }
 
 func TestOutOfMemoryShrinksWindowsThenFails(t *testing.T) {
-	gpu, f := new(fakeGPU), drawn(1, 1000, 64)
+	gpu, f := new(fakeGPU), drawn(1, leastWindowSide+200, 64)
 	d := load(t, untrained(true), gpu)
 	gpu.maxBlocks = d.model.InputShape(1, leastWindowSide, 64).Pixels()
 	if found, err := d.Detect(t.Context(), f, 0.001); err != nil || len(found) == 0 {

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 )
@@ -13,13 +14,15 @@ import (
 type candidates struct {
 	classes            int
 	minScore, minLogit float32
-	found              []box.Detection
+	nodata             *frame.Nodata
+	limit              int
+	found              []box.Detection // at most one over the limit
 }
 
-func newCandidates(classes int, minScore float32) *candidates {
+func newCandidates(classes int, minScore float32, nodata *frame.Nodata, limit int) *candidates {
 	// Logits spare most places an exponential; the slack leaves the last word to the score itself.
 	minLogit := float32(math.Log(float64(max(minScore, 0))/(1-float64(min(minScore, 0.999))))) - 0.01
-	return &candidates{classes: classes, minScore: minScore, minLogit: minLogit}
+	return &candidates{classes: classes, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit}
 }
 
 // add takes the prediction at a cell of the frame.
@@ -28,10 +31,26 @@ func (c *candidates) add(p model.Prediction, level int, cell image.Point) {
 		if logit < c.minLogit {
 			continue
 		}
-		if score := model.Score(logit); score >= c.minScore {
-			c.found = append(c.found, box.Detection{Box: p.Box(level, model.Anchor(level, cell.Y, cell.X)), Class: class, Score: score})
+		if score := model.Score(logit); score >= c.minScore && len(c.found) <= c.limit {
+			anchor := model.Anchor(level, cell.Y, cell.X)
+			b := p.Box(level, anchor)
+			if c.nodata != nil && c.onNodata(anchor, b) {
+				return
+			}
+			c.found = append(c.found, box.Detection{Box: b, Class: class, Score: score})
 		}
 	}
+}
+
+// maxNodataShare is the most of a box that may be nodata. The network takes the border's corners for objects' own.
+const maxNodataShare = 1.0 / 3
+
+// onNodata counts the anchor, so that a window which answers only for nodata has nothing to add.
+func (c *candidates) onNodata(anchor box.Point, b box.Box) bool {
+	at := func(p box.Point) bool {
+		return c.nodata.Share(image.Rect(int(p.X), int(p.Y), int(p.X)+1, int(p.Y)+1)) > 0
+	}
+	return at(anchor) || at(b.Centre()) || c.nodata.Share(image.Rect(int(b.X0), int(b.Y0), int(b.X1)+1, int(b.Y1)+1)) > maxNodataShare
 }
 
 // cells returns the cells of a level that a window answers for, and the first that it sees.

@@ -4,6 +4,7 @@ package detect
 import (
 	"context"
 	"errors"
+	"fmt"
 	"image"
 	"slices"
 
@@ -21,11 +22,17 @@ const (
 	// EvalMinScore keeps the weak detections that average precision counts.
 	EvalMinScore = 0.002
 
+	// MaxCandidates bounds a frame's boxes before suppression, and so its memory. An object has about ten.
+	MaxCandidates = 1 << 22
+
 	maxOverlap = 0.55
 )
 
 // ErrNotFinite reports a network whose output overflowed, which must not pass for an empty scene.
 var ErrNotFinite = engine.ErrNotFinite
+
+// ErrTooMany reports a frame with more than MaxCandidates. It wraps frame.ErrTooLarge.
+var ErrTooMany = fmt.Errorf("%w: too many candidate boxes", frame.ErrTooLarge)
 
 // Detector runs one model. It is safe for concurrent use: each frame is decoded on its caller's goroutine while
 // others use the network, and on a GPU, those that wait for it then go through together.
@@ -35,7 +42,8 @@ type Detector struct {
 	plan    engine.Plan
 	turn    chan struct{} // held while the plan is in use
 	batcher *batcher      // nil unless the plan is an engine.Sifter
-	window  int
+
+	window, maxCandidates int
 }
 
 // New compiles the model for a back end.
@@ -48,7 +56,7 @@ func New(m *model.Model, backend engine.Backend) (*Detector, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide}
+	d := &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates}
 	if sifter, ok := plan.(engine.Sifter); ok {
 		d.batcher = &batcher{Detector: d, sifter: sifter}
 	}
@@ -66,20 +74,25 @@ func (d *Detector) endTurn() { <-d.turn }
 
 // Detect returns the objects in a frame that score at least minScore, best first.
 func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore float32) ([]box.Detection, error) {
-	decoded, err := frame.Decode(f, d.model.Profile, 0)
+	return d.DetectWithProgress(ctx, f, minScore, nil)
+}
+
+// DetectWithProgress is Detect, and tells progress, unless it is nil, of the windows that are done.
+func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame, minScore float32, progress func(frame.Progress)) ([]box.Detection, error) {
+	decoder, err := frame.NewDecoder(f, d.model.Profile)
 	if err != nil {
 		return nil, err
 	}
 	// Weaker candidates help to place a box, so that it does not depend on minScore.
 	voterScore := minScore * box.VoterShare
-	found, err := d.search(ctx, decoded, d.window, voterScore)
+	found, err := d.search(ctx, decoder, d.window, voterScore, progress)
 	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
-		found, err = d.search(ctx, decoded, side, voterScore)
+		found, err = d.search(ctx, decoder, side, voterScore, progress)
 	}
 	if err != nil {
 		return nil, err
 	}
-	bounds := box.Box{X1: float32(decoded.Width), Y1: float32(decoded.Height)}
+	bounds := box.Box{X1: float32(decoder.Width), Y1: float32(decoder.Height)}
 	inside := found[:0]
 	for _, detection := range found {
 		if detection.Box = detection.Box.Intersect(bounds); detection.Box.Area() > 0 {
@@ -90,21 +103,36 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 }
 
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
-func (d *Detector) search(ctx context.Context, decoded *frame.Decoded, side int, minScore float32) ([]box.Detection, error) {
+// It decodes a window at a time, so that memory does not grow with the frame's bytes.
+func (d *Detector) search(ctx context.Context, decoder *frame.Decoder, side int, minScore float32, progress func(frame.Progress)) ([]box.Detection, error) {
 	run := d.runAlone
 	if d.batcher != nil {
 		run = d.batcher.run
 	}
-	c := newCandidates(len(d.model.Classes), minScore)
-	for _, w := range windows(image.Pt(decoded.Width, decoded.Height), side, d.model.Alignment()) {
-		if err := ctx.Err(); err != nil {
+	c := newCandidates(len(d.model.Classes), minScore, decoder.Nodata(), d.maxCandidates)
+	all := slices.DeleteFunc(windows(decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return c.nodata.Share(w.owned) == 1 })
+	var decoded *frame.Decoded
+	for done := 0; ; done++ {
+		if progress != nil {
+			progress(frame.Progress{Stage: frame.Detecting, Done: done, Total: len(all)})
+		}
+		if done == len(all) {
+			return c.found, nil
+		}
+		err := ctx.Err()
+		if err == nil {
+			decoded, err = decoder.Decode(all[done].seen, decoded, 0)
+		}
+		if err == nil {
+			err = run(ctx, decoded, all[done], c)
+		}
+		if err != nil {
 			return nil, err
 		}
-		if err := run(ctx, decoded, w, c); err != nil {
-			return nil, err
+		if len(c.found) > c.limit {
+			return nil, fmt.Errorf("%w: over %d; raise the minimum score, or cut the scene into parts", ErrTooMany, c.limit)
 		}
 	}
-	return c.found, nil
 }
 
 // blocks returns the input's shape for a window, and the block at its top left.

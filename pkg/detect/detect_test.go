@@ -67,7 +67,7 @@ func load(t testing.TB, m *model.Model, backend engine.Backend) *Detector {
 
 // everyBox returns a box for each cell and class, before suppression could turn a rounding error into another choice.
 func everyBox(t *testing.T, d *Detector, f *frame.Frame, side int) []box.Detection {
-	return must(d.search(t.Context(), must(frame.Decode(f, d.model.Profile, 1)), side, 0))
+	return must(d.search(t.Context(), must(frame.NewDecoder(f, d.model.Profile)), side, 0, nil))
 }
 
 func alike(a, b box.Detection, tolerance float32) bool {
@@ -82,9 +82,12 @@ func TestWindowsTileAFrame(t *testing.T) {
 		for i, w := range all {
 			area += w.owned.Dx() * w.owned.Dy()
 			overlaps := slices.ContainsFunc(all[:i], func(other window) bool { return other.owned.Overlaps(w.owned) })
+			padded := func(w window) image.Point {
+				return w.seen.Size().Add(image.Pt(alignment-1, alignment-1)).Div(alignment)
+			}
 			hasMargin := w.owned.Inset(-windowMargin).Intersect(whole).In(w.seen)
 			aligned := (w.seen.Min.X|w.seen.Min.Y|w.owned.Min.X|w.owned.Min.Y)%alignment == 0
-			if w.owned.Empty() || !w.owned.In(whole) || overlaps || !hasMargin || !aligned || max(w.seen.Dx(), w.seen.Dy()) > side {
+			if w.owned.Empty() || !w.owned.In(whole) || overlaps || !hasMargin || !aligned || padded(w) != padded(all[0]) || max(w.seen.Dx(), w.seen.Dy()) > side {
 				t.Fatalf("%v by %d on %d: bad window %v", size, side, alignment, w)
 			}
 		}
@@ -96,7 +99,7 @@ func TestWindowsTileAFrame(t *testing.T) {
 
 func TestWindowsAgreeWithTheWholeFrame(t *testing.T) {
 	m := untrained(true)
-	for _, size := range []image.Point{{1100, 70}, {90, 1030}} {
+	for _, size := range []image.Point{{1300, 70}, {90, 1230}} {
 		f := drawn(1, size.X, size.Y)
 		whole := everyBox(t, load(t, m, cpu.New(1)), f, windowSide)
 		for _, backend := range []engine.Backend{cpu.New(1), new(fakeGPU)} {
@@ -150,7 +153,7 @@ func openCUDA(t testing.TB, options cuda.Options) engine.Backend {
 func TestCUDAAgreesWithTheCPU(t *testing.T) {
 	m, sizes := untrained(false), []image.Point{{100, 60}}
 	if cudatest.Real() {
-		sizes = append(sizes, image.Pt(1024, 1024), image.Pt(3300, 700))
+		sizes = append(sizes, image.Pt(1024, 1024), image.Pt(windowSide+200, 700))
 	}
 	audited := openCUDA(t, cuda.Options{Audit: func(r cuda.StepReport) { t.Logf("%s: %s, error %.1g %v", r.Step, r.Route, r.Error, r.Refusals) }})
 	everyBox(t, load(t, m, audited), drawn(0, 100, 60), windowSide)

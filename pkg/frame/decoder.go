@@ -3,48 +3,83 @@ package frame
 import (
 	"fmt"
 	"image"
+	"iter"
 	"slices"
 	"sync/atomic"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// Decoded holds a frame's quantised measurements. It is safe for concurrent use.
+// Decoder decodes parts of one frame, which must not change. It is safe for concurrent use.
+type Decoder struct {
+	Width, Height int
+	Profile       *profile.Profile
+
+	frame  *Frame
+	tiling tiling
+}
+
+// NewDecoder checks a frame, and decodes none of it.
+func NewDecoder(f *Frame, p *profile.Profile) (*Decoder, error) {
+	if err := Check(f); err != nil {
+		return nil, err
+	}
+	if f.ProfileId != p.ID() {
+		return nil, fmt.Errorf("%w: the frame was encoded with profile %07x, not %07x", ErrUnknownProfile, f.ProfileId, p.ID())
+	}
+	width, height := int(f.Width), int(f.Height)
+	return &Decoder{width, height, p, f, newTiling(width, height, p.Projection.BlockSize)}, nil
+}
+
+// Bounds returns the frame's pixels.
+func (r *Decoder) Bounds() image.Rectangle { return image.Rect(0, 0, r.Width, r.Height) }
+
+// Decoded holds the quantised measurements of a frame, or of some of its chunks. It is safe for concurrent use.
 type Decoded struct {
 	Width, Height int
 
 	tiling  tiling
 	coder   *bitstream.Coder
-	decoded []*bitstream.Chunk
+	decoded []*bitstream.Chunk // nil where not decoded
 }
 
 // Decode checks a frame and decodes all its chunks. Zero threads means every core.
 func Decode(f *Frame, p *profile.Profile, threads int) (*Decoded, error) {
-	if err := Check(f); err != nil {
+	r, err := NewDecoder(f, p)
+	if err != nil {
 		return nil, err
 	}
-	if f.ProfileId != p.ID() {
-		return nil, fmt.Errorf("%w: the frame was encoded with profile %016x, not %016x", ErrUnknownProfile, f.ProfileId, p.ID())
-	}
-	d := &Decoded{Width: int(f.Width), Height: int(f.Height), coder: p.Coder, decoded: make([]*bitstream.Chunk, len(f.Chunks))}
-	d.tiling = newTiling(d.Width, d.Height, p.Projection.BlockSize)
-	readers := make([]*bitstream.Reader, min(parallel.Threads(threads), len(f.Chunks)))
+	return r.Decode(r.Bounds(), nil, threads)
+}
+
+// Decode decodes the chunks under an area of pixels; the rest read as zero.
+// It shares those that earlier has, which is nil or another result of r's.
+func (r *Decoder) Decode(area image.Rectangle, earlier *Decoded, threads int) (*Decoded, error) {
+	d := &Decoded{Width: r.Width, Height: r.Height, tiling: r.tiling, coder: r.Profile.Coder, decoded: make([]*bitstream.Chunk, len(r.frame.Chunks))}
+	chunks := Covering(area.Intersect(r.Bounds()), ChunkSize)
+	readers := make([]*bitstream.Reader, min(parallel.Threads(threads), chunks.Dx()*chunks.Dy()))
 	var failure atomic.Pointer[error]
-	parallel.For(len(readers), len(f.Chunks), func(worker, i int) {
-		if failure.Load() != nil {
+	var values atomic.Int64
+	parallel.For(len(readers), chunks.Dx()*chunks.Dy(), func(worker, n int) {
+		i := (chunks.Min.Y+n/chunks.Dx())*r.tiling.chunks.X + chunks.Min.X + n%chunks.Dx()
+		if earlier != nil {
+			d.decoded[i] = earlier.decoded[i]
+		}
+		if d.decoded[i] != nil || failure.Load() != nil {
 			return
 		}
 		if readers[worker] == nil {
-			readers[worker] = p.Coder.NewReader()
+			readers[worker] = d.coder.NewReader()
 		}
-		chunk, err := readers[worker].Read(f.Chunks[i], d.tiling.chunk(i).Size())
-		if err != nil {
-			wrapped := fmt.Errorf("%w: chunk %d: %w", ErrMalformed, i, err)
-			failure.CompareAndSwap(nil, &wrapped)
+		var err error
+		if d.decoded[i], err = readers[worker].Read(r.frame.Chunks[i], d.tiling.chunk(i).Size()); err != nil {
+			failure.CompareAndSwap(nil, new(fmt.Errorf("%w: chunk %d: %w", ErrMalformed, i, err)))
+		} else if values.Add(int64(d.decoded[i].NonZero())) > MaxDecodedValues {
+			failure.CompareAndSwap(nil, new(fmt.Errorf("%w to decode at once: it has over %d measurements that are not zero", ErrTooLarge, MaxDecodedValues)))
 		}
-		d.decoded[i] = chunk
 	})
 	if err := failure.Load(); err != nil {
 		return nil, *err
@@ -52,25 +87,40 @@ func Decode(f *Frame, p *profile.Profile, threads int) (*Decoded, error) {
 	return d, nil
 }
 
+// Covering returns the squares of a grid that cover some pixels, none of them negative.
+func Covering(pixels image.Rectangle, side int) image.Rectangle {
+	return image.Rectangle{Min: pixels.Min.Div(side), Max: sampling.Grid(pixels.Max.X, pixels.Max.Y, side)}
+}
+
 // Window writes cols×rows blocks from (blockX, blockY), in raster order: for each, the first reads[c]
 // dequantised measurements of each channel c. What was not sent, or lies outside the image, is zero.
 func (d *Decoded) Window(dst []float32, blockX, blockY, cols, rows int, reads [3]int) {
-	depth, offsets := reads[0]+reads[1]+reads[2], [3]int{0, reads[0], reads[0] + reads[1]}
-	side := d.tiling.chunkBlocks
-	inside := image.Rect(blockX, blockY, blockX+cols, blockY+rows).Intersect(image.Rectangle{Max: d.tiling.blocks})
+	length := cols * depthOf(reads)
 	for row := range rows {
-		line, y := dst[row*cols*depth:][:cols*depth], blockY+row
+		line := dst[row*length:][:length]
 		clear(line)
-		if y < inside.Min.Y || y >= inside.Max.Y {
-			continue
+		for i, value := range d.NonZero(blockX, blockY+row, cols, 1, reads) {
+			line[i] = value
 		}
-		chunks := d.decoded[y/side*d.tiling.chunks.X:]
-		for x := inside.Min.X; x < inside.Max.X; x++ {
-			block := line[(x-blockX)*depth:]
-			values, level := chunks[x/side].Block(x%side, y%side)
-			for _, v := range values {
-				if channel, k := v.Channel(), v.Index(); k < reads[channel] {
-					block[offsets[channel]+k] = d.coder.Dequantise(v.Quantised, channel, k, level)
+	}
+}
+
+// NonZero yields, in order, the index and value of all that Window would write but zeros.
+func (d *Decoded) NonZero(blockX, blockY, cols, rows int, reads [3]int) iter.Seq2[int, float32] {
+	return func(yield func(int, float32) bool) {
+		depth, offsets, side := depthOf(reads), [3]int{0, reads[0], reads[0] + reads[1]}, d.tiling.chunkBlocks
+		for y := max(blockY, 0); y < min(blockY+rows, d.tiling.blocks.Y); y++ {
+			chunks := d.decoded[y/side*d.tiling.chunks.X:]
+			for x := max(blockX, 0); x < min(blockX+cols, d.tiling.blocks.X); x++ {
+				if chunks[x/side] == nil {
+					continue
+				}
+				first := ((y-blockY)*cols + x - blockX) * depth
+				values, level := chunks[x/side].Block(x%side, y%side)
+				for _, v := range values {
+					if c, k := v.Channel(), v.Index(); k < reads[c] && !yield(first+offsets[c]+k, d.coder.Dequantise(v.Quantised, c, k, level)) {
+						return
+					}
 				}
 			}
 		}
@@ -87,6 +137,9 @@ func (d *Decoded) Regions() (grid image.Point, side int) {
 func (d *Decoded) Bits() []float32 {
 	bits, writer := make([]float32, d.tiling.regions.X*d.tiling.regions.Y), d.coder.NewWriter()
 	for i, chunk := range d.decoded {
+		if chunk == nil {
+			continue
+		}
 		writer.Replay(chunk)
 		writer.Bits(bits[d.tiling.firstRegion(i):], d.tiling.regions.X)
 	}
@@ -102,11 +155,15 @@ type Stats struct {
 	MinStep, MaxStep float64
 }
 
-// Stats counts what the frame holds.
+// Stats counts what was decoded.
 func (d *Decoded) Stats() Stats {
-	s := Stats{Blocks: d.tiling.blocks.X * d.tiling.blocks.Y}
+	var s Stats
 	finest, coarsest := uint8(bitstream.Levels-1), uint8(0)
-	for _, chunk := range d.decoded {
+	for i, chunk := range d.decoded {
+		if chunk == nil {
+			continue
+		}
+		s.Blocks += d.tiling.chunk(i).Dx() * d.tiling.chunk(i).Dy()
 		s.Measurements += chunk.Sent
 		s.NonZero += chunk.NonZero()
 		finest, coarsest = min(finest, slices.Min(chunk.Levels)), max(coarsest, slices.Max(chunk.Levels))

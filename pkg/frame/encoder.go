@@ -1,6 +1,7 @@
 package frame
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -41,6 +42,8 @@ type Encoder struct {
 	grader    Grader
 	salience  Salience
 	jobs      sync.Pool
+
+	wholeBytes int
 }
 
 // Salience is the saliency sampler's network. It must be safe for concurrent use.
@@ -60,7 +63,7 @@ func WithSalience(s Salience) EncoderOption { return func(e *Encoder) { e.salien
 
 // NewEncoder returns an Encoder for p.
 func NewEncoder(p *profile.Profile, options ...EncoderOption) *Encoder {
-	e := &Encoder{profile: p, projector: sampling.NewProjector(p.Projection)}
+	e := &Encoder{profile: p, projector: sampling.NewProjector(p.Projection), wholeBytes: wholeBytes}
 	for _, option := range options {
 		option(e)
 	}
@@ -92,18 +95,31 @@ func (e *Encoder) Profile() *profile.Profile { return e.profile }
 
 // Encode samples, quantises and codes an image.
 func (e *Encoder) Encode(img *raster.Image, h Header, o Options) (*Encoded, error) {
-	f := e.newFrame(img, h)
+	return e.EncodeSource(context.Background(), img, h, o, nil)
+}
+
+// EncodeSource is Encode for an image of any size, which it reads in bands. The frame takes the source's stretch and
+// nodata, and its georeference unless h has one. progress may be nil.
+func (e *Encoder) EncodeSource(ctx context.Context, source raster.Source, h Header, o Options, progress func(Progress)) (*Encoded, error) {
+	return e.encode(input{ctx, source, progress}, e.newFrame(source, h), o)
+}
+
+// encode fills in a new frame.
+func (e *Encoder) encode(in input, f *Frame, o Options) (*Encoded, error) {
 	if err := checkHeader(f); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadOptions, err)
 	}
-	j, err := e.begin(img, o)
+	j, err := e.begin(in, o)
 	if err != nil {
 		return nil, err
 	}
 	defer j.end()
-	if !o.hasCeiling() {
-		j.code(f, j.chunkCount())
-	} else if err := j.codeWithin(f, o); err != nil {
+	if o.hasCeiling() {
+		err = j.codeWithin(f, o)
+	} else {
+		err = j.code(f, Coding, j.chunkCount())
+	}
+	if err != nil {
 		return nil, err
 	}
 	if proto.Size(f) > MaxBytes {
@@ -120,11 +136,15 @@ func (e *Encoder) Encode(img *raster.Image, h Header, o Options) (*Encoded, erro
 }
 
 // newFrame returns a frame with no chunks. Its checksum is a stand-in that takes the room of the real one.
-func (e *Encoder) newFrame(img *raster.Image, h Header) *Frame {
+func (e *Encoder) newFrame(source raster.Source, h Header) *Frame {
+	size, metadata := source.Size(), source.Metadata()
 	f := &Frame{
 		Version: Version, Source: h.Source, Epoch: h.Epoch, Sequence: h.Sequence, Name: h.Name,
-		Width: uint32(img.Width), Height: uint32(img.Height), ProfileId: e.profile.ID(),
-		Georeference: proto.CloneOf(h.Georeference), Checksum: 1,
+		Width: uint32(size.X), Height: uint32(size.Y), ProfileId: e.profile.ID(),
+		Georeference: proto.CloneOf(h.Georeference), Stretch: stretchMessage(metadata.Stretch), Checksum: 1,
+	}
+	if f.Georeference == nil {
+		f.Georeference = Georeference(metadata)
 	}
 	if !h.CaptureTime.IsZero() {
 		f.CaptureTime = timestamppb.New(h.CaptureTime)

@@ -52,19 +52,18 @@ func FitProfile(p *sampling.Projection, images iter.Seq2[*raster.Image, error], 
 func (e *Encoder) teach(fitter *bitstream.Fitter, img *raster.Image, n int, octaves coarseness, o Options) error {
 	const octave = bitstream.LevelsPerOctave * perLevel
 	o.Threads = 1
-	j, err := e.begin(img, o)
+	j, err := e.begin(plain(img), o)
 	if err != nil {
 		return err
 	}
 	defer j.end()
 	_, shift := math.Modf(float64(n) * math.Phi)
 	finest, w := j.coarseness[0]+coarseness(shift*octave), j.workers[0]
-	for chunk := range j.chunkCount() {
+	return j.all(Coding, func(_, chunk int) {
 		m := j.measurements(w, chunk)
 		for i := range octaves {
 			j.coarseness[chunk] = finest + i*octave
 			fitter.Add(m, j.layout(w, chunk))
 		}
-	}
-	return nil
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
-	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -70,8 +69,7 @@ func (j *job) grade(threads int) error {
 		return fmt.Errorf("the learned sampler asks for %v measurements", reads)
 	}
 	if j.projector.BlockBytes(reads)*j.blockCount() <= lowestBytes {
-		j.lowest, j.dense.Reads = resized(j.lowest, j.chunkCount()), j.projector.Computed(reads)
-		parallel.For(j.threads, j.chunkCount(), j.keepLowest)
+		j.lowest = resized(j.lowest, j.chunkCount())
 	}
 	side, all := j.profile.Projection.BlockSize, image.Rectangle{Max: j.blocks}
 	margin, core := windowMargin/side, image.Pt(windowCore, windowCore).Div(side)
@@ -81,10 +79,19 @@ func (j *job) grade(threads int) error {
 	if j.blocks.Y <= core.Y+2*margin {
 		core.Y = j.blocks.Y
 	}
-	for y := 0; y < j.blocks.Y; y += core.Y {
+	// Chunks come whole, so a row of windows needs the rows from its upper margin to the end of the chunks below it.
+	rows := min(j.blocks.Y, margin+core.Y+j.chunkBlocks)
+	j.recent = resized(j.recent, rows*j.blocks.X*depthOf(reads))
+	j.gatherInto(j.recent, rows, reads)
+	for y, gathered := 0, 0; y < j.blocks.Y; y += core.Y {
+		needed := min((y+core.Y)/j.chunkBlocks+1, j.chunks.Y) * j.chunks.X
+		if err := j.each(pass{Sampling, j.chunkCount(), 1}, gathered, needed, j.gather); err != nil {
+			return err
+		}
+		gathered = needed
 		for x := 0; x < j.blocks.X; x += core.X {
 			inner := image.Rect(x, y, x+core.X, y+core.Y).Intersect(all)
-			if err := j.gradeWindow(inner.Inset(-margin).Intersect(all), inner, reads, threads); err != nil {
+			if err := j.gradeWindow(inner.Inset(-margin).Intersect(all), inner, threads); err != nil {
 				return fmt.Errorf("the learned sampler: %w", err)
 			}
 		}
@@ -93,12 +100,10 @@ func (j *job) grade(threads int) error {
 }
 
 // gradeWindow grades a window of blocks, and keeps the grades of its inner part.
-func (j *job) gradeWindow(window, inner image.Rectangle, reads [3]int, threads int) error {
-	j.windowValues = resized(j.windowValues, window.Dx()*window.Dy()*depthOf(reads))
-	j.gatherLowest(j.windowValues, window, reads)
+func (j *job) gradeWindow(window, inner image.Rectangle, threads int) error {
 	seen, kept := j.regionsOf(window), j.regionsOf(inner)
 	j.windowGrades = resized(j.windowGrades, seen.Dx()*seen.Dy())
-	if err := j.grader.Grade(j.windowGrades, j.windowValues, window.Size(), threads); err != nil {
+	if err := j.grader.Grade(j.windowGrades, j.valuesOf(window), window.Size(), threads); err != nil {
 		return err
 	}
 	for y := kept.Min.Y; y < kept.Max.Y; y++ {
@@ -114,34 +119,37 @@ func checkGrades(grades []uint8) error {
 	return nil
 }
 
-// gatherLowest writes the unquantised measurements of a window of blocks.
-func (j *job) gatherLowest(dst []float32, window image.Rectangle, reads [3]int) {
-	j.window, j.dense = window, bitstream.Dense{Values: dst, Stride: window.Dx() * depthOf(reads), Reads: reads}
-	parallel.For(j.threads, j.chunkCount(), j.gather)
+// valuesOf returns the gathered measurements of a window of blocks.
+func (j *job) valuesOf(window image.Rectangle) []float32 {
+	if window.Size() == j.blocks {
+		return j.recent
+	}
+	line := window.Dx() * depthOf(j.dense.Reads)
+	j.windowValues = resized(j.windowValues, window.Dy()*line)
+	for row := range window.Dy() {
+		copy(j.windowValues[row*line:], j.dense.Block(window.Min.X, (window.Min.Y+row)%j.denseRows)[:line])
+	}
+	return j.windowValues
 }
 
-func (j *job) projectLowest(m *sampling.Measurements, blocks image.Rectangle) {
-	j.projector.ProjectEach(m, nil, j.img, blocks, func(_, _ int) [3]int { return j.dense.Reads })
+// gatherInto has gatherChunk write to dst, which holds the last so many rows of blocks.
+func (j *job) gatherInto(dst []float32, rows int, reads [3]int) {
+	j.dense, j.denseRows = bitstream.Dense{Values: dst, Stride: j.blocks.X * depthOf(reads), Reads: reads}, rows
 }
 
-func (j *job) keepLowestChunk(_, chunk int) { j.projectLowest(&j.lowest[chunk], j.chunk(chunk)) }
-
+// gatherChunk writes a chunk's lowest measurements, unquantised.
 func (j *job) gatherChunk(worker, chunk int) {
-	part := j.chunk(chunk).Intersect(j.window)
-	if part.Empty() {
-		return
-	}
-	m, measured := &j.workers[worker].measurements, part
+	m, blocks, counts := &j.workers[worker].measurements, j.chunk(chunk), j.projector.Computed(j.dense.Reads)
 	if len(j.lowest) > 0 {
-		m, measured = &j.lowest[chunk], j.chunk(chunk)
-	} else {
-		j.projectLowest(m, part)
+		m = &j.lowest[chunk]
 	}
-	for y := part.Min.Y; y < part.Max.Y; y++ {
-		for x := part.Min.X; x < part.Max.X; x++ {
-			dst := j.dense.Block(x-j.window.Min.X, y-j.window.Min.Y)
+	j.projector.ProjectEach(m, nil, &j.band.Image, blocks.Sub(j.bandOrigin()), func(_, _ int) [3]int { return counts })
+	for y := range blocks.Dy() {
+		row := (blocks.Min.Y + y) % j.denseRows
+		for x := range blocks.Dx() {
+			dst := j.dense.Block(blocks.Min.X+x, row)
 			for channel, reads := range j.dense.Reads {
-				n := copy(dst[:reads], m.Block((y-measured.Min.Y)*measured.Dx()+x-measured.Min.X, channel))
+				n := copy(dst[:reads], m.Block(y*blocks.Dx()+x, channel))
 				clear(dst[n:reads])
 				dst = dst[reads:]
 			}

@@ -118,7 +118,7 @@ func TestWindowsGradeAsTheWholeFrameWould(t *testing.T) {
 			}
 			return byTexture(8)(grades, lowest, blocks)
 		})))
-		j := must(e.begin(img, Options{}))
+		j := must(e.begin(plain(img), Options{}))
 		lowest, want := dirty(j.blockCount()*48), make([]uint8, len(j.grades))
 		if err := errors.Join(e.Lowest(lowest, img, reads), byTexture(8)(want, lowest, j.blocks)); err != nil {
 			t.Fatal(err)

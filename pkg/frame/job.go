@@ -1,11 +1,8 @@
 package frame
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"image"
-	"math"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
@@ -32,7 +29,7 @@ func (t tiling) blockCount() int { return t.blocks.X * t.blocks.Y }
 
 // regionsOf returns the regions that cover some blocks.
 func (t tiling) regionsOf(blocks image.Rectangle) image.Rectangle {
-	return image.Rectangle{Min: blocks.Min.Div(t.regionBlocks), Max: sampling.Grid(blocks.Max.X, blocks.Max.Y, t.regionBlocks)}
+	return Covering(blocks, t.regionBlocks)
 }
 
 // firstRegion returns the index, among the image's regions, of a chunk's first.
@@ -68,12 +65,13 @@ type worker struct {
 type job struct {
 	*Encoder
 	tiling
-	img     *raster.Image
+	reading
 	threads int
 	sampler sampling.Sampler
 	rate    float64
 
 	scores     []float32
+	empty      []bool // whether each block is all nodata
 	counts     []uint16
 	coarseness []coarseness // of each chunk
 	workers    []*worker
@@ -87,28 +85,29 @@ type job struct {
 	grades       []uint8 // of each region
 	gradeCounts  [Grades][3]int
 	lowest       []sampling.Measurements // of each chunk, or of none
-	window       image.Rectangle
+	recent       []float32               // the lowest measurements of the last rows of blocks
 	windowValues []float32
 	windowGrades []uint8
 
-	dense bitstream.Dense
-	bits  []float32
+	dense     bitstream.Dense
+	denseRows int // after which the grader's input wraps round
+	bits      []float32
 
 	// These are bound once, since a closure made for each image would be allocated.
-	score, measure, keepLowest, gather func(worker, chunk int)
+	visit, score, measure, gather func(worker, chunk int)
 }
 
 // newJob checks an image and readies the memory to work on it. The caller must end the job.
-func (e *Encoder) newJob(img *raster.Image, threads int) (*job, error) {
-	if err := checkImage(img); err != nil {
+func (e *Encoder) newJob(in input, threads int) (*job, error) {
+	if err := checkSource(in.source); err != nil {
 		return nil, err
 	}
 	j, ok := e.jobs.Get().(*job)
 	if !ok {
 		j = &job{Encoder: e}
-		j.score, j.measure, j.keepLowest, j.gather = j.scoreChunk, j.measureChunk, j.keepLowestChunk, j.gatherChunk
+		j.visit, j.score, j.measure, j.gather = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk
 	}
-	j.img, j.tiling = img, newTiling(img.Width, img.Height, e.profile.Projection.BlockSize)
+	j.open(in)
 	j.threads = min(parallel.Threads(threads), j.chunkCount())
 	for len(j.workers) < j.threads {
 		j.workers = append(j.workers, &worker{writer: e.profile.Coder.NewWriter()})
@@ -118,11 +117,11 @@ func (e *Encoder) newJob(img *raster.Image, threads int) (*job, error) {
 }
 
 // begin returns a job whose blocks have been allocated their measurements. The caller must end it.
-func (e *Encoder) begin(img *raster.Image, o Options) (*job, error) {
+func (e *Encoder) begin(in input, o Options) (*job, error) {
 	if err := e.Validate(o); err != nil {
 		return nil, err
 	}
-	j, err := e.newJob(img, o.Threads)
+	j, err := e.newJob(in, o.Threads)
 	if err != nil {
 		return nil, err
 	}
@@ -140,41 +139,20 @@ func (j *job) setStep(step float64) {
 	fill(j.coarseness, coarseness(j.profile.Coder.Level(step))*perLevel)
 }
 
-func (j *job) allocate(o Options) error {
-	if j.sampler == sampling.Learned {
-		j.useGrades(cmp.Or(o.Rate, DefaultGradedRate))
-		if err := j.grade(parallel.Threads(o.Threads)); err != nil {
-			return err
-		}
-		j.rate = j.gradedRate()
-		return nil
-	}
-	side, rows := j.profile.Projection.BlockSize, j.profile.Projection.Counts()
-	j.scores, j.counts = resized(j.scores, j.blockCount()), resized(j.counts, j.blockCount())
-	if j.sampler != sampling.Saliency {
-		parallel.For(j.threads, j.chunkCount(), j.score)
-		j.rate = sampling.Budget{Rate: cmp.Or(o.Rate, DefaultRate), BlockSize: side, Capacity: slices.Max(rows[:])}.Allocate(j.counts, j.scores)
-		return nil
-	}
-	if err := j.salience.Score(j.scores, j.img, side, parallel.Threads(o.Threads)); err != nil {
-		return fmt.Errorf("the saliency sampler: %w", err)
-	}
-	if slices.ContainsFunc(j.scores, func(v float32) bool { return !(max(v, -v) <= math.MaxFloat32) }) {
-		return errors.New("the saliency sampler gave a score that is not a finite number")
-	}
-	high, low := o.salientRates()
-	j.rate = sampling.TwoRates{High: high, Low: low, BlockSize: side, Capacity: slices.Max(rows[:])}.Allocate(j.counts, j.scores)
-	return nil
-}
-
 func (j *job) end() {
-	j.img, j.dense.Values, j.bits = nil, nil, nil
+	j.input, j.band.Image, j.band.Missing = input{}, raster.Image{}, j.band.Missing[:0]
+	j.body, j.dense.Values, j.bits = nil, nil, nil
 	j.jobs.Put(j)
 }
 
-func checkImage(img *raster.Image) error {
-	if err := checkSize(int64(img.Width), int64(img.Height), ErrBadOptions); err != nil {
+func checkSource(source raster.Source) error {
+	size := source.Size()
+	if err := checkSize(int64(size.X), int64(size.Y), ErrBadOptions); err != nil {
 		return err
+	}
+	img, ok := source.(*raster.Image)
+	if !ok {
+		return nil
 	}
 	if row := 3 * img.Width; img.Stride < row || len(img.Pix) < row || (len(img.Pix)-row)/img.Stride < img.Height-1 {
 		return fmt.Errorf("%w: %d bytes with a stride of %d do not hold %d×%d pixels", ErrBadOptions, len(img.Pix), img.Stride, img.Width, img.Height)
@@ -191,20 +169,20 @@ func fill[T any](s []T, v T) {
 	}
 }
 
-func (j *job) scoreChunk(_, chunk int) {
-	j.sampler.Score(j.scores, j.img, j.profile.Projection.BlockSize, j.chunk(chunk))
-}
-
+// project measures a chunk that lies in the band.
 func (j *job) project(m *sampling.Measurements, chunk int) {
-	if len(j.grades) == 0 {
-		j.projector.Project(m, j.img, j.chunk(chunk), j.counts, j.profile.Projection.Counts())
-		return
-	}
 	var known *sampling.Measurements
 	if len(j.lowest) > 0 {
 		known = &j.lowest[chunk]
 	}
-	j.projector.ProjectEach(m, known, j.img, j.chunk(chunk), j.gradedCounts)
+	origin := j.bandOrigin()
+	j.projector.ProjectEach(m, known, &j.band.Image, j.chunk(chunk).Sub(origin), func(col, row int) [3]int {
+		if col, row = col+origin.X, row+origin.Y; len(j.grades) > 0 {
+			return j.gradedCounts(col, row)
+		}
+		count := int(j.counts[row*j.blocks.X+col])
+		return [3]int{count, count, count}
+	})
 }
 
 // layout returns a chunk's, in w's memory.
@@ -229,11 +207,12 @@ func (j *job) measurements(w *worker, chunk int) *sampling.Measurements {
 }
 
 // code fills f's first n chunks, with memory that the job still owns.
-func (j *job) code(f *Frame, n int) {
+func (j *job) code(f *Frame, stage Stage, n int) error {
 	j.coded = resized(j.coded, j.chunkCount())
-	parallel.For(j.threads, n, func(worker, chunk int) {
+	err := j.each(pass{stage, n, 1}, 0, n, func(worker, chunk int) {
 		w := j.workers[worker]
 		j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], j.measurements(w, chunk), j.layout(w, chunk))
 	})
-	f.Chunks = j.coded
+	f.Chunks, f.Nodata = j.coded, runsOf(j.nodata)
+	return err
 }

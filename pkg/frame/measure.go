@@ -3,11 +3,9 @@ package frame
 import (
 	"cmp"
 	"fmt"
-	"image"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
-	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -15,7 +13,7 @@ import (
 // for each block in raster order, the first reads[c] dequantised measurements of each channel c.
 // Without a ceiling it makes no bytes, and on one thread it allocates nothing once warm.
 func (e *Encoder) Measure(dst []float32, img *raster.Image, o Options, reads [3]int) error {
-	j, err := e.begin(img, o)
+	j, err := e.begin(plain(img), o)
 	if err != nil {
 		return err
 	}
@@ -28,14 +26,13 @@ func (e *Encoder) Measure(dst []float32, img *raster.Image, o Options, reads [3]
 			return err
 		}
 	}
-	j.rehearse(dst, reads)
-	return nil
+	return j.rehearse(dst, reads)
 }
 
 // Lowest writes the unquantised measurements that a Grader would be given, in Measure's layout.
 // It uses one thread, and allocates nothing once warm.
 func (e *Encoder) Lowest(dst []float32, img *raster.Image, reads [3]int) error {
-	j, err := e.newJob(img, 1)
+	j, err := e.newJob(plain(img), 1)
 	if err != nil {
 		return err
 	}
@@ -43,8 +40,8 @@ func (e *Encoder) Lowest(dst []float32, img *raster.Image, reads [3]int) error {
 	if err := j.checkRoom(dst, reads); err != nil {
 		return err
 	}
-	j.gatherLowest(dst, image.Rectangle{Max: j.blocks}, reads)
-	return nil
+	j.gatherInto(dst, j.blocks.Y, reads)
+	return j.all(Sampling, j.gather)
 }
 
 // Trial is Measure with the caller's grades, one for each of img's regions in raster order, and with step for grade 0.
@@ -53,7 +50,7 @@ func (e *Encoder) Trial(dst, bits []float32, img *raster.Image, grades []uint8, 
 	if err := (Options{Step: step}).Validate(); err != nil {
 		return err
 	}
-	j, err := e.newJob(img, 1)
+	j, err := e.newJob(plain(img), 1)
 	if err != nil {
 		return err
 	}
@@ -71,8 +68,7 @@ func (e *Encoder) Trial(dst, bits []float32, img *raster.Image, grades []uint8, 
 	copy(j.grades, grades)
 	j.setStep(cmp.Or(step, DefaultGradedStep))
 	j.bits = bits
-	j.rehearse(dst, reads)
-	return nil
+	return j.rehearse(dst, reads)
 }
 
 func depthOf(reads [3]int) int { return reads[0] + reads[1] + reads[2] }
@@ -84,9 +80,9 @@ func (j *job) checkRoom(dst []float32, reads [3]int) error {
 	return nil
 }
 
-func (j *job) rehearse(dst []float32, reads [3]int) {
+func (j *job) rehearse(dst []float32, reads [3]int) error {
 	j.dense = bitstream.Dense{Values: dst, Stride: j.blocks.X * depthOf(reads), Reads: reads}
-	parallel.For(j.threads, j.chunkCount(), j.measure)
+	return j.all(Coding, j.measure)
 }
 
 func (j *job) measureChunk(worker, chunk int) {

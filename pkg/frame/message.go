@@ -4,11 +4,11 @@ package frame
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math"
 	"os"
 	"slices"
 	"unicode/utf8"
@@ -37,6 +37,8 @@ const (
 	MaxNameBytes = 255
 	// MaxBytes limits a whole frame.
 	MaxBytes = 256 << 20
+	// MaxDecodedValues limits the measurements, other than zeros, that one call decodes. They take 1 GiB.
+	MaxDecodedValues = 1 << 28
 
 	checksumField = 15
 	checksumBytes = 5
@@ -167,13 +169,8 @@ func checkHeader(f *Frame) error {
 	case f.CaptureTime != nil && !f.CaptureTime.IsValid():
 		return errors.New("the capture time is not in the years 1 to 9999")
 	}
-	if g := f.Georeference; g != nil {
-		wild := func(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }
-		if len(g.Transform) != 6 || slices.ContainsFunc(g.Transform, wild) {
-			return errors.New("the georeference's transform must be six finite numbers")
-		}
-	}
-	return nil
+	_, err := metadataOf(f)
+	return cmp.Or(err, checkParent(f), eachRun(f, func(_, _ int) {}))
 }
 
 // Seal sets the checksum of a frame that was built or changed by hand.

@@ -138,6 +138,15 @@ func TestSealedBadFramesAreRefusedCheaply(t *testing.T) {
 		"long name":        {func(f *Frame) { f.Name = strings.Repeat("n", MaxNameBytes+1) }, ErrMalformed},
 		"impossible time":  {func(f *Frame) { f.CaptureTime.Nanos = -1 }, ErrMalformed},
 		"bad georeference": {func(f *Frame) { f.Georeference.Transform[2] = math.NaN() }, ErrMalformed},
+		"grid and camera":  {func(f *Frame) { f.Georeference.Camera = &sparsightv1.Camera{Height: 1, FieldOfView: 60} }, ErrMalformed},
+		"buried camera": {func(f *Frame) {
+			f.Georeference = &sparsightv1.Georeference{Camera: &sparsightv1.Camera{Height: -1, FieldOfView: 60}}
+		}, ErrMalformed},
+		"flat stretch":    {func(f *Frame) { f.Stretch = &sparsightv1.Stretch{Low: 1, High: 1} }, ErrMalformed},
+		"distant parent":  {func(f *Frame) { f.Parent = &sparsightv1.Parent{X: math.MaxUint32} }, ErrMalformed},
+		"too much nodata": {func(f *Frame) { f.Nodata = []byte{100, 3} }, ErrMalformed},
+		"half a run":      {func(f *Frame) { f.Nodata = []byte{1} }, ErrMalformed},
+		"empty run":       {func(f *Frame) { f.Nodata = []byte{1, 0} }, ErrMalformed},
 		"hollow gigapixel": {func(f *Frame) {
 			f.Width, f.Height, f.Chunks = 1<<15, 1<<15, slices.Repeat([][]byte{{0, 0x80}}, 4096)
 		}, ErrMalformed},

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
-	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 const (
@@ -30,20 +29,27 @@ type search struct {
 	forecast        *bitstream.Forecast
 	ceiling, header int
 	finest          coarseness
+	stage           Stage
+	err             error // from reading; it ends the search
 }
 
 // codeWithin codes f at the least coarseness, from the job's own up, at which it fits the ceiling.
 func (j *job) codeWithin(f *Frame, o Options) error {
-	pixels := float64(j.img.Width) * float64(j.img.Height)
+	forecast, err := j.survey()
+	if err != nil {
+		return err
+	}
+	f.Nodata = runsOf(j.nodata)
+	pixels := float64(j.size.X) * float64(j.size.Y)
 	s := search{
-		job: j, frame: f, forecast: j.survey(), finest: j.coarseness[0],
+		job: j, frame: f, forecast: forecast, finest: j.coarseness[0], stage: Coding,
 		ceiling: o.ceiling(pixels), header: proto.Size(f),
 	}
-	if size := s.run(); size > s.ceiling {
+	if size := s.run(); s.err == nil && size > s.ceiling {
 		return fmt.Errorf("%w: the ceiling allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
 			ErrBadOptions, s.ceiling, size, roundUp(8*float64(size)/pixels))
 	}
-	return nil
+	return s.err
 }
 
 // run returns the size that it leaves the frame at, which is over the ceiling only at the end of the ladder.
@@ -91,12 +97,13 @@ func (s *search) touchUp(c coarseness, size int) int {
 // try codes the first n chunks at c, and returns the frame's size.
 func (s *search) try(c coarseness, n int) int {
 	fill(s.coarseness[:n], c)
-	s.code(s.frame, n)
+	s.err = s.code(s.frame, s.stage, n)
+	s.stage = Refining
 	return proto.Size(s.frame)
 }
 
 func (s *search) settled(size int) bool {
-	return size <= s.ceiling && float64(size) >= enough*float64(s.ceiling)
+	return s.err != nil || size <= s.ceiling && float64(size) >= enough*float64(s.ceiling)
 }
 
 func (s *search) expected(c coarseness) float64 { return s.forecast.Bytes(s.step(c)) }
@@ -113,7 +120,7 @@ func roundUp(v float64) float64 {
 }
 
 // survey projects and keeps chunks from all over the image, and forecasts its size from them.
-func (j *job) survey() *bitstream.Forecast {
+func (j *job) survey() (*bitstream.Forecast, error) {
 	most := j.gradeCounts[0]
 	if len(j.grades) == 0 {
 		fill(most[:], int(slices.Max(j.counts)))
@@ -125,11 +132,15 @@ func (j *job) survey() *bitstream.Forecast {
 	}
 	j.kept = resized(j.kept, (j.chunkCount()+j.keepEvery-1)/j.keepEvery)
 	censuses := make([]bitstream.Census, j.threads)
-	parallel.For(j.threads, len(j.kept), func(worker, i int) {
-		j.project(&j.kept[i], i*j.keepEvery)
-		censuses[worker].Add(j.profile.Coder, &j.kept[i], j.layout(j.workers[worker], i*j.keepEvery))
+	err := j.each(pass{Surveying, j.chunkCount(), j.keepEvery}, 0, j.chunkCount(), func(worker, chunk int) {
+		m := &j.kept[chunk/j.keepEvery]
+		j.project(m, chunk)
+		censuses[worker].Add(j.profile.Coder, m, j.layout(j.workers[worker], chunk))
 	})
-	return bitstream.NewForecast(censuses, j.blockCount())
+	if err != nil {
+		return nil, err
+	}
+	return bitstream.NewForecast(censuses, j.blockCount()), nil
 }
 
 func coprime(a, b int) bool {

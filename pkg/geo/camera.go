@@ -2,6 +2,7 @@ package geo
 
 import (
 	"fmt"
+	"image"
 	"math"
 )
 
@@ -19,6 +20,17 @@ type Camera struct {
 	Roll float64
 	// FieldOfView is the angle between the image's left and right edges.
 	FieldOfView float64
+	// ShiftX and ShiftY lead from the line of sight to the centre of a cropped image, in pixels.
+	// FieldOfView is then what the image would span if it were centred.
+	ShiftX, ShiftY float64
+}
+
+// Crop returns the camera that sees only part of a picture of this size.
+func (c Camera) Crop(size image.Point, part image.Rectangle) Camera {
+	c.FieldOfView = 2 * math.Atan(math.Tan(c.FieldOfView*degree/2)*float64(part.Dx())/float64(size.X)) / degree
+	c.ShiftX += float64(part.Min.X+part.Max.X-size.X) / 2
+	c.ShiftY += float64(part.Min.Y+part.Max.Y-size.Y) / 2
+	return c
 }
 
 // Validate says what, if anything, makes the pose impossible.
@@ -26,7 +38,7 @@ func (c Camera) Validate() error {
 	const maxHeight = 4e7 // Past a geostationary orbit.
 	var fault string
 	switch {
-	case !finite(c.Lon, c.Lat, c.Height, c.Yaw, c.Pitch, c.Roll, c.FieldOfView):
+	case !finite(c.Lon, c.Lat, c.Height, c.Yaw, c.Pitch, c.Roll, c.FieldOfView, c.ShiftX, c.ShiftY):
 		fault = "pose holds a value that is not a number"
 	case math.Abs(c.Lat) > 90:
 		fault = fmt.Sprintf("latitude is %g, outside -90 to 90; it may be swapped with the longitude", c.Lat)
@@ -56,7 +68,7 @@ func (c Camera) Locator(width, height int) (*Locator, error) {
 	// The tangent of the angle by which the Earth's edge lies below the horizontal.
 	dip := math.Sqrt(c.Height*(2*equatorialRadius+c.Height)) / equatorialRadius
 	l := &Locator{Estimated: true, place: func(x, y float64) (Position, bool) {
-		ray := sight.plus(right, (x-w/2)/focal).plus(down, (y-h/2)/focal)
+		ray := sight.plus(right, (x-w/2+c.ShiftX)/focal).plus(down, (y-h/2+c.ShiftY)/focal)
 		if ray.down <= dip*math.Hypot(ray.north, ray.east) {
 			return Position{}, false
 		}

@@ -61,7 +61,7 @@ func TestCameraAngles(t *testing.T) {
 		"the side of an oblique view":  {0, -45, 0, 200, 100, 100, 100 * math.Sqrt2},
 		"the bottom is under the nose": {33, -45, 0, 100, 200, 0, 0},
 	} {
-		l, err := Camera{Position{}, 100, c.yaw, c.pitch, c.roll, 90}.Locator(200, 200)
+		l, err := Camera{Height: 100, Yaw: c.yaw, Pitch: c.pitch, Roll: c.roll, FieldOfView: 90}.Locator(200, 200)
 		check(t, err)
 		got, ok := l.Locate(c.x, c.y)
 		// The lengths of a degree at the equator.

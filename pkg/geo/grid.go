@@ -2,6 +2,7 @@ package geo
 
 import (
 	"fmt"
+	"image"
 	"math"
 )
 
@@ -12,6 +13,13 @@ type Grid struct {
 	// Transform is in GDAL's order: X = t[0] + x*t[1] + y*t[2] and Y = t[3] + x*t[4] + y*t[5].
 	// In EPSG:4326, X is longitude.
 	Transform [6]float64
+}
+
+// Crop returns the grid of the part of an image that starts at corner.
+func (g Grid) Crop(corner image.Point) Grid {
+	t, x, y := &g.Transform, float64(corner.X), float64(corner.Y)
+	t[0], t[3] = t[0]+x*t[1]+y*t[2], t[3]+x*t[4]+y*t[5]
+	return g
 }
 
 // Locator returns the grid's Locator, or the reason why it has none.

@@ -8,6 +8,9 @@ package kernel
 func colourF32AVX2(dst *float32, plane int, src *byte, stride int, side int, matrix *[3][3]float32)
 
 //go:noescape
+func colourF32AVX512(dst *float32, plane int, src *byte, stride int, side int, matrix *[3][3]float32)
+
+//go:noescape
 func greyU8AVX2(dst *byte, src *byte, stride int, side int)
 
 //go:noescape

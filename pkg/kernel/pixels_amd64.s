@@ -45,7 +45,7 @@ DATA middleGrey<>+28(SB)/4, $0x00000080
 GLOBL middleGrey<>(SB), RODATA|NOPTR, $32
 
 // func colourF32AVX2(dst *float32, plane int, src *byte, stride int, side int, matrix *[3][3]float32)
-// Requires: AVX, AVX2, FMA3
+// Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·colourF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ         dst+0(FP), AX
 	MOVQ         plane+8(FP), CX
@@ -65,8 +65,9 @@ TEXT ·colourF32AVX2(SB), NOSPLIT, $0-48
 	MOVQ         side+32(FP), DI
 
 row:
-	MOVQ DX, R8
-	MOVQ SI, R9
+	PREFETCHT0 192(DX)
+	MOVQ       DX, R8
+	MOVQ       SI, R9
 
 vector:
 	VMOVDQU     (R8), X9
@@ -99,6 +100,71 @@ vector:
 	ADDQ        BX, DX
 	DECQ        DI
 	JG          row
+	VZEROUPPER
+	RET
+
+// func colourF32AVX512(dst *float32, plane int, src *byte, stride int, side int, matrix *[3][3]float32)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·colourF32AVX512(SB), NOSPLIT, $0-48
+	MOVQ            dst+0(FP), AX
+	MOVQ            plane+8(FP), CX
+	MOVQ            matrix+40(FP), DX
+	VBROADCASTSS    (DX), Z0
+	VBROADCASTSS    4(DX), Z1
+	VBROADCASTSS    8(DX), Z2
+	VBROADCASTSS    12(DX), Z3
+	VBROADCASTSS    16(DX), Z4
+	VBROADCASTSS    20(DX), Z5
+	VBROADCASTSS    24(DX), Z6
+	VBROADCASTSS    28(DX), Z7
+	VBROADCASTSS    32(DX), Z8
+	VBROADCASTI64X4 pickRed<>+0(SB), Z9
+	VBROADCASTI64X4 pickGreen<>+0(SB), Z10
+	VBROADCASTI64X4 pickBlue<>+0(SB), Z11
+	VBROADCASTI64X4 middleGrey<>+0(SB), Z12
+	MOVQ            src+16(FP), DX
+	MOVQ            stride+24(FP), BX
+	MOVQ            side+32(FP), SI
+	MOVQ            side+32(FP), DI
+
+row:
+	PREFETCHT0 192(DX)
+	MOVQ       DX, R8
+	MOVQ       SI, R9
+
+vector:
+	VMOVDQU      (R8), X13
+	VINSERTI128  $0x01, 8(R8), Y13, Y13
+	VINSERTI32X4 $0x02, 24(R8), Z13, Z13
+	VINSERTI32X4 $0x03, 32(R8), Z13, Z13
+	VPSHUFB      Z9, Z13, Z14
+	VPSUBD       Z12, Z14, Z14
+	VCVTDQ2PS    Z14, Z14
+	VPSHUFB      Z10, Z13, Z15
+	VPSUBD       Z12, Z15, Z15
+	VCVTDQ2PS    Z15, Z15
+	VPSHUFB      Z11, Z13, Z16
+	VPSUBD       Z12, Z16, Z16
+	VCVTDQ2PS    Z16, Z16
+	VMULPS       Z0, Z14, Z17
+	VFMADD231PS  Z1, Z15, Z17
+	VFMADD231PS  Z2, Z16, Z17
+	VMOVUPS      Z17, (AX)
+	VMULPS       Z3, Z14, Z17
+	VFMADD231PS  Z4, Z15, Z17
+	VFMADD231PS  Z5, Z16, Z17
+	VMOVUPS      Z17, (AX)(CX*4)
+	VMULPS       Z6, Z14, Z14
+	VFMADD231PS  Z7, Z15, Z14
+	VFMADD231PS  Z8, Z16, Z14
+	VMOVUPS      Z14, (AX)(CX*8)
+	ADDQ         $0x40, AX
+	ADDQ         $0x30, R8
+	SUBQ         $0x10, R9
+	JG           vector
+	ADDQ         BX, DX
+	DECQ         DI
+	JG           row
 	VZEROUPPER
 	RET
 
@@ -153,7 +219,7 @@ DATA greyGather<>+28(SB)/4, $0x0d090501
 GLOBL greyGather<>(SB), RODATA|NOPTR, $32
 
 // func greyU8AVX2(dst *byte, src *byte, stride int, side int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·greyU8AVX2(SB), NOSPLIT, $0-32
 	MOVQ    dst+0(FP), AX
 	VMOVDQU pickGrey<>+0(SB), Y0
@@ -167,8 +233,9 @@ TEXT ·greyU8AVX2(SB), NOSPLIT, $0-32
 	MOVQ    side+24(FP), SI
 
 row:
-	MOVQ CX, DI
-	MOVQ BX, R8
+	PREFETCHT0 192(CX)
+	MOVQ       CX, DI
+	MOVQ       BX, R8
 
 vector:
 	VMOVDQU      (DI), X5

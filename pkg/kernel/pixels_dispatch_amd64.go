@@ -3,11 +3,14 @@
 package kernel
 
 func (s Set) colour(dst []float32, plane int, src Pixels, matrix *[3][3]float32) {
-	if s == Portable {
+	switch {
+	case s == Portable:
 		colourPortable(dst, plane, src, matrix)
-		return
+	case s == AVX512 && src.Side%Lanes == 0:
+		colourF32AVX512(&dst[0], plane, &src.RGB[0], src.Stride, src.Side, matrix)
+	default:
+		colourF32AVX2(&dst[0], plane, &src.RGB[0], src.Stride, src.Side, matrix)
 	}
-	colourF32AVX2(&dst[0], plane, &src.RGB[0], src.Stride, src.Side, matrix)
 }
 
 func (s Set) grey(dst []byte, src Pixels) {

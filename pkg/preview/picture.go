@@ -2,57 +2,81 @@
 package preview
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"image"
 
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
-	"github.com/sparsight/sparsight/pkg/sampling"
 )
+
+const (
+	// MaxShrink is as far as Part reduces a frame: to a pixel for each chunk.
+	MaxShrink = frame.ChunkSize
+	// MaxPartPixels limits Part's picture.
+	MaxPartPixels = 1 << 24
+)
+
+// ErrBadPart is wrapped by Part's refusal of an area or a scale.
+var ErrBadPart = errors.New("bad part of a frame")
 
 // Picture returns Φᵀy, which undoes an orthonormal projection but for what was not sent. p is the profile that d was decoded with.
 func Picture(d *frame.Decoded, p *profile.Profile) *raster.Image {
-	img, chunks := raster.New(d.Width, d.Height), sampling.Grid(d.Width, d.Height, frame.ChunkSize)
-	painters := make([]painter, parallel.Threads(0))
-	parallel.For(len(painters), chunks.X*chunks.Y, func(worker, i int) {
-		left, top := i%chunks.X*frame.ChunkSize, i/chunks.X*frame.ChunkSize
-		for y := top; y < min(top+frame.ChunkSize, d.Height); y += p.Projection.BlockSize {
-			painters[worker].strip(img, d, p.Projection, image.Pt(left, y))
-		}
-	})
-	return img
+	whole := image.Rect(0, 0, d.Width, d.Height)
+	c := newCanvas(p.Projection, whole, 1)
+	c.paint(d, frame.Covering(whole, frame.ChunkSize))
+	return c.img
 }
 
-// painter is one thread's memory.
-type painter struct{ values, planes []float32 }
-
-// strip paints one row of a chunk's blocks, from the pixel at corner.
-func (p *painter) strip(img *raster.Image, d *frame.Decoded, projection *sampling.Projection, corner image.Point) {
-	side, counts := projection.BlockSize, projection.Counts()
-	area, depth, plane := side*side, counts[0]+counts[1]+counts[2], frame.ChunkSize*side
-	if p.values == nil {
-		p.values, p.planes = make([]float32, frame.ChunkSize/side*depth), make([]float32, 3*plane)
+// Part returns an area of Picture, reduced by shrink, which is a power of two. Each pixel is the mean of a square of the
+// frame's, on a grid that starts at the frame's corner, so parts fit together: the picture covers
+// frame.Covering(area, shrink), once area is cut to the frame. Only one row of the area's chunks is decoded at a time.
+func Part(ctx context.Context, decoder *frame.Decoder, area image.Rectangle, shrink int) (*raster.Image, error) {
+	if shrink < 1 || shrink > MaxShrink || shrink&(shrink-1) != 0 {
+		return nil, fmt.Errorf("%w: it can shrink by a power of two up to %d, not by %d", ErrBadPart, MaxShrink, shrink)
 	}
-	width := min(frame.ChunkSize, img.Width-corner.X)
-	cols, values := (width+side-1)/side, p.values
-	d.Window(values, corner.X/side, corner.Y/side, cols, 1, counts)
-	for c, rows := range projection.Rows {
-		kernel.Best().Multiply(&kernel.Product{
-			M: cols, N: area, K: counts[c], A: values, ARow: depth, ACol: 1, B: rows, BRow: area, C: p.planes[c*plane:], CRow: area,
-		})
-		values = values[counts[c]:]
+	inside := area.Intersect(decoder.Bounds())
+	if inside.Empty() {
+		return nil, fmt.Errorf("%w: %v is empty or outside its %d×%d pixels", ErrBadPart, area, decoder.Width, decoder.Height)
 	}
-	colour := &projection.Colour
-	for y := range min(side, img.Height-corner.Y) {
-		line := img.Row(corner.Y + y)[3*corner.X:]
-		for x := range width {
-			i := x/side*area + y*side + x%side
-			for c := range 3 {
-				level := 128.5 + colour[0][c]*p.planes[i] + colour[1][c]*p.planes[plane+i] + colour[2][c]*p.planes[2*plane+i]
-				line[3*x+c] = byte(min(max(level, 0), 255))
-			}
+	shown := frame.Covering(inside, shrink)
+	if shown.Dx()*shown.Dy() > MaxPartPixels {
+		return nil, fmt.Errorf("%w: %d×%d pixels is over the limit of %d; shrink it more", ErrBadPart, shown.Dx(), shown.Dy(), MaxPartPixels)
+	}
+	c, chunks := newCanvas(decoder.Profile.Projection, shown, shrink), frame.Covering(inside, frame.ChunkSize)
+	for y := chunks.Min.Y; y < chunks.Max.Y; y++ {
+		if err := ctx.Err(); err != nil {
+			return nil, err
 		}
+		row := image.Rect(chunks.Min.X, y, chunks.Max.X, y+1)
+		d, err := decoder.Decode(scaled(row, frame.ChunkSize), nil, 0)
+		if err != nil {
+			return nil, err
+		}
+		c.paint(d, row)
 	}
+	return c.img, nil
+}
+
+// ShrinkToFit returns the least shrink at which an area's longer side is about side pixels or less.
+func ShrinkToFit(area image.Rectangle, side int) int {
+	shrink := 1
+	for shrink < MaxShrink && max(area.Dx(), area.Dy()) > shrink*side {
+		shrink *= 2
+	}
+	return shrink
+}
+
+func scaled(r image.Rectangle, by int) image.Rectangle {
+	return image.Rectangle{Min: r.Min.Mul(by), Max: r.Max.Mul(by)}
+}
+
+func (c *canvas) paint(d *frame.Decoded, chunks image.Rectangle) {
+	parallel.For(len(c.painters), chunks.Dx()*chunks.Dy(), func(worker, i int) {
+		corner := chunks.Min.Add(image.Pt(i%chunks.Dx(), i/chunks.Dx()))
+		c.paintChunk(&c.painters[worker], d, scaled(image.Rectangle{Min: corner, Max: corner.Add(image.Pt(1, 1))}, frame.ChunkSize))
+	})
 }

@@ -1,6 +1,8 @@
 package preview
 
 import (
+	"errors"
+	"image"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -54,5 +56,52 @@ func TestBitsIsHotWhereTheDetailIs(t *testing.T) {
 	}
 	if tiny := Bits(decoded(raster.New(1, 1), p, frame.Options{}), p); tiny.Width != legendWidth {
 		t.Errorf("a tiny frame's legend is %d wide", tiny.Width)
+	}
+}
+
+func TestPartIsThePictureReduced(t *testing.T) {
+	rng, img := rand.New(rand.NewPCG(3, 3)), raster.New(1088, 576)
+	for i := range img.Pix {
+		img.Pix[i] = byte(60 + i%img.Stride/50 + i/img.Stride/9 + 20*(i%3) + rng.IntN(20))
+	}
+	for _, side := range []int{8, 16, 32} {
+		p := profile.New(must(sampling.NewDCT(side, sampling.DefaultCounts(side))))
+		f := must(frame.NewEncoder(p).Encode(img, frame.Header{}, frame.Options{Step: 10})).Frame
+		decoder, whole := must(frame.NewDecoder(f, p)), Picture(must(frame.Decode(f, p, 0)), p)
+		for shrink := 1; shrink <= MaxShrink; shrink *= 2 {
+			area := image.Rect(rng.IntN(600)-50, rng.IntN(520), 1000+rng.IntN(200), 530+rng.IntN(90))
+			got, shown := must(Part(t.Context(), decoder, area, shrink)), frame.Covering(area.Intersect(decoder.Bounds()), shrink)
+			if got.Size() != shown.Size() {
+				t.Fatalf("%v by %d is %v", area, shrink, got.Size())
+			}
+			for i, level := range got.Pix {
+				square := scaled(image.Rect(0, 0, 1, 1).Add(shown.Min).Add(image.Pt(i%got.Stride/3, i/got.Stride)), shrink).Intersect(decoder.Bounds())
+				sum, n := 0, square.Dx()*square.Dy()
+				for k := range n {
+					sum += int(whole.Row(square.Min.Y + k/square.Dx())[3*(square.Min.X+k%square.Dx())+i%3])
+				}
+				if off := sum - n*int(level); max(off, -off) > n {
+					t.Fatalf("block %d, %v by %d: %v is %d, want %d", side, area, shrink, square, level, sum/n)
+				}
+			}
+		}
+	}
+}
+
+func TestPartRefusesWhatItCannotDraw(t *testing.T) {
+	p := profile.Default()
+	f := &frame.Frame{Version: frame.Version, Width: 5120, Height: 5120, ProfileId: p.ID(), Chunks: slices.Repeat([][]byte{{1}}, 100)}
+	if err := frame.Seal(f); err != nil {
+		t.Fatal(err)
+	}
+	decoder := must(frame.NewDecoder(f, p))
+	for shrink, area := range map[int]image.Rectangle{0: decoder.Bounds(), 1: decoder.Bounds(), 2: image.Rect(-9, 0, 0, 9), 3: decoder.Bounds(), 1024: decoder.Bounds()} {
+		if _, err := Part(t.Context(), decoder, area, shrink); !errors.Is(err, ErrBadPart) {
+			t.Errorf("%v by %d: got %v", area, shrink, err)
+		}
+	}
+	shrink := ShrinkToFit(decoder.Bounds(), 1000)
+	if _, err := Part(t.Context(), decoder, decoder.Bounds(), shrink); shrink != 8 || !errors.Is(err, frame.ErrMalformed) {
+		t.Errorf("by %d: got %v", shrink, err)
 	}
 }

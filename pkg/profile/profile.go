@@ -62,7 +62,7 @@ func must(p *Profile, err error) *Profile {
 	return p
 }
 
-// ID identifies the profile by its content. Print it as %016x.
+// ID identifies the profile by its content. It has 28 bits, which take four bytes of a frame. Print it as %07x.
 func (p *Profile) ID() uint64 { return p.id() }
 
 // hash does not depend on how a file's header happens to be written.
@@ -75,5 +75,5 @@ func (p *Profile) hash() uint64 {
 		fmt.Fprintf(h, "%s %d\n", name, len(f.Tensors[name].Data))
 		h.Write(f.Tensors[name].Data)
 	}
-	return binary.BigEndian.Uint64(h.Sum(nil))
+	return binary.BigEndian.Uint64(h.Sum(nil)) >> (64 - 28)
 }

@@ -47,6 +47,17 @@ func (m Metadata) Locator(size image.Point) (*geo.Locator, error) {
 	return nil, fmt.Errorf("%w: it has neither a georeference nor a camera's pose", geo.ErrUnplaced)
 }
 
+// Crop returns the metadata of part of an image of this size.
+func (m Metadata) Crop(size image.Point, part image.Rectangle) Metadata {
+	if m.Grid != nil {
+		m.Grid = new(m.Grid.Crop(part.Min))
+	}
+	if m.Camera != nil {
+		m.Camera = new(m.Camera.Crop(size, part))
+	}
+	return m
+}
+
 // Window is part of an image. The zero value is ready to be read into.
 type Window struct {
 	// Bounds is where it lies in the source.

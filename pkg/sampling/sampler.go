@@ -86,22 +86,29 @@ func countTimesLog(c int) int64 {
 	return int64(math.Round(float64(c) * math.Log2(float64(c)) * entropyUnit))
 }
 
-// entropyGains[c] is what c·log₂c gains when a count grows from c to c+1.
-var entropyGains = func() (gains [MaxBlockSize * MaxBlockSize]uint32) {
+// entropyGains[c] is what c·log₂c gains when a count grows from c to c+1, and timesLog[c] is c·log₂c itself.
+var entropyGains, timesLog = func() (gains [MaxBlockSize * MaxBlockSize]uint32, sums [MaxBlockSize*MaxBlockSize + 1]int64) {
 	for c := 1; c < len(gains); c++ {
-		gains[c] = uint32(countTimesLog(c+1) - countTimesLog(c))
+		sums[c+1] = countTimesLog(c + 1)
+		gains[c] = uint32(sums[c+1] - sums[c])
 	}
-	return gains
+	return gains, sums
 }()
 
 // entropy is equation 1, as log₂n − Σ c·log₂c / n, with the sum kept up as the histogram fills.
+// Neighbours often share a level, and would wait for each other's counts, so it takes turns between distant pixels.
 func entropy(grey []byte) float32 {
 	var histogram [256]uint32
 	var sum int64
-	for _, g := range grey {
+	count := func(g byte) int64 {
 		c := histogram[g]
 		histogram[g] = c + 1
-		sum += int64(entropyGains[c%uint32(len(entropyGains))])
+		return int64(entropyGains[c%uint32(len(entropyGains))])
 	}
-	return float32(countTimesLog(len(grey))-sum) / float32(len(grey)*entropyUnit)
+	n := len(grey) / 4
+	a, b, c, d := grey[:n], grey[n:][:n], grey[2*n:][:n], grey[3*n:][:n]
+	for i := range a {
+		sum += count(a[i]) + count(b[i]) + count(c[i]) + count(d[i])
+	}
+	return float32(timesLog[len(grey)]-sum) / float32(len(grey)*entropyUnit)
 }

@@ -42,13 +42,20 @@ type Frame struct {
 	Width uint32 `protobuf:"varint,7,opt,name=width,proto3" json:"width,omitempty"`
 	// Height of the image in pixels.
 	Height uint32 `protobuf:"varint,8,opt,name=height,proto3" json:"height,omitempty"`
-	// Hash of the sensing profile that is needed to decode the chunks.
-	ProfileId uint64 `protobuf:"fixed64,9,opt,name=profile_id,json=profileId,proto3" json:"profile_id,omitempty"`
+	// Hash, of 28 bits, of the sensing profile that is needed to decode the chunks.
+	ProfileId uint64 `protobuf:"varint,9,opt,name=profile_id,json=profileId,proto3" json:"profile_id,omitempty"`
 	// Where the image lies on the map, if known.
 	Georeference *Georeference `protobuf:"bytes,10,opt,name=georeference,proto3" json:"georeference,omitempty"`
 	// One entry for each square of 512 by 512 pixels, row by row. Each decodes on its
 	// own, and carries its blocks' counts and its regions' quantiser levels.
 	Chunks [][]byte `protobuf:"bytes,11,rep,name=chunks,proto3" json:"chunks,omitempty"`
+	// How the file's samples became 8-bit levels, unless they already were.
+	Stretch *Stretch `protobuf:"bytes,12,opt,name=stretch,proto3" json:"stretch,omitempty"`
+	// Set if this frame is a closer look at part of another.
+	Parent *Parent `protobuf:"bytes,13,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Which squares of 16 by 16 pixels are mostly nodata: varint lengths of runs, row by
+	// row, alternately with data and without. Those after the last run have data.
+	Nodata []byte `protobuf:"bytes,14,opt,name=nodata,proto3" json:"nodata,omitempty"`
 	// CRC-32C of this message serialised in field-number order without this field.
 	Checksum      uint32 `protobuf:"fixed32,15,opt,name=checksum,proto3" json:"checksum,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -162,6 +169,27 @@ func (x *Frame) GetChunks() [][]byte {
 	return nil
 }
 
+func (x *Frame) GetStretch() *Stretch {
+	if x != nil {
+		return x.Stretch
+	}
+	return nil
+}
+
+func (x *Frame) GetParent() *Parent {
+	if x != nil {
+		return x.Parent
+	}
+	return nil
+}
+
+func (x *Frame) GetNodata() []byte {
+	if x != nil {
+		return x.Nodata
+	}
+	return nil
+}
+
 func (x *Frame) GetChecksum() uint32 {
 	if x != nil {
 		return x.Checksum
@@ -169,14 +197,16 @@ func (x *Frame) GetChecksum() uint32 {
 	return 0
 }
 
-// Georeference maps pixels to a coordinate reference system.
+// Georeference places pixels on the Earth, by a map grid or else by a camera's pose.
 type Georeference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// EPSG code of the coordinate reference system.
 	Epsg uint32 `protobuf:"varint,1,opt,name=epsg,proto3" json:"epsg,omitempty"`
 	// Six numbers t, in GDAL's order. With (0, 0) the image's top left corner,
 	// X = t[0] + x*t[1] + y*t[2] and Y = t[3] + x*t[4] + y*t[5].
-	Transform     []float64 `protobuf:"fixed64,2,rep,packed,name=transform,proto3" json:"transform,omitempty"`
+	Transform []float64 `protobuf:"fixed64,2,rep,packed,name=transform,proto3" json:"transform,omitempty"`
+	// Takes the place of epsg and transform.
+	Camera        *Camera `protobuf:"bytes,3,opt,name=camera,proto3" json:"camera,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,11 +255,265 @@ func (x *Georeference) GetTransform() []float64 {
 	return nil
 }
 
+func (x *Georeference) GetCamera() *Camera {
+	if x != nil {
+		return x.Camera
+	}
+	return nil
+}
+
+// Camera is a pinhole camera over flat ground. Angles are in degrees. See docs/georeference.md.
+type Camera struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Longitude float64                `protobuf:"fixed64,1,opt,name=longitude,proto3" json:"longitude,omitempty"`
+	Latitude  float64                `protobuf:"fixed64,2,opt,name=latitude,proto3" json:"latitude,omitempty"`
+	// Metres above the ground in view.
+	Height float32 `protobuf:"fixed32,3,opt,name=height,proto3" json:"height,omitempty"`
+	// Clockwise from true north.
+	Yaw float32 `protobuf:"fixed32,4,opt,name=yaw,proto3" json:"yaw,omitempty"`
+	// 0 at the horizon, and -90 straight down.
+	Pitch float32 `protobuf:"fixed32,5,opt,name=pitch,proto3" json:"pitch,omitempty"`
+	// About the line of sight, clockwise as seen from behind the camera.
+	Roll float32 `protobuf:"fixed32,6,opt,name=roll,proto3" json:"roll,omitempty"`
+	// Between the image's left and right edges, were it centred on the line of sight.
+	FieldOfView float32 `protobuf:"fixed32,7,opt,name=field_of_view,json=fieldOfView,proto3" json:"field_of_view,omitempty"`
+	// Pixels right and down from the line of sight to the image's centre. Zero unless it is cropped.
+	ShiftX        float32 `protobuf:"fixed32,8,opt,name=shift_x,json=shiftX,proto3" json:"shift_x,omitempty"`
+	ShiftY        float32 `protobuf:"fixed32,9,opt,name=shift_y,json=shiftY,proto3" json:"shift_y,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Camera) Reset() {
+	*x = Camera{}
+	mi := &file_sparsight_v1_frame_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Camera) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Camera) ProtoMessage() {}
+
+func (x *Camera) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_frame_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Camera.ProtoReflect.Descriptor instead.
+func (*Camera) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_frame_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Camera) GetLongitude() float64 {
+	if x != nil {
+		return x.Longitude
+	}
+	return 0
+}
+
+func (x *Camera) GetLatitude() float64 {
+	if x != nil {
+		return x.Latitude
+	}
+	return 0
+}
+
+func (x *Camera) GetHeight() float32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+func (x *Camera) GetYaw() float32 {
+	if x != nil {
+		return x.Yaw
+	}
+	return 0
+}
+
+func (x *Camera) GetPitch() float32 {
+	if x != nil {
+		return x.Pitch
+	}
+	return 0
+}
+
+func (x *Camera) GetRoll() float32 {
+	if x != nil {
+		return x.Roll
+	}
+	return 0
+}
+
+func (x *Camera) GetFieldOfView() float32 {
+	if x != nil {
+		return x.FieldOfView
+	}
+	return 0
+}
+
+func (x *Camera) GetShiftX() float32 {
+	if x != nil {
+		return x.ShiftX
+	}
+	return 0
+}
+
+func (x *Camera) GetShiftY() float32 {
+	if x != nil {
+		return x.ShiftY
+	}
+	return 0
+}
+
+// Stretch maps a sample v to the level 255 * ((v - low) / (high - low)) ^ gamma.
+type Stretch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Low   float64                `protobuf:"fixed64,1,opt,name=low,proto3" json:"low,omitempty"`
+	High  float64                `protobuf:"fixed64,2,opt,name=high,proto3" json:"high,omitempty"`
+	// Zero stands for 1.
+	Gamma         float64 `protobuf:"fixed64,3,opt,name=gamma,proto3" json:"gamma,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stretch) Reset() {
+	*x = Stretch{}
+	mi := &file_sparsight_v1_frame_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stretch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stretch) ProtoMessage() {}
+
+func (x *Stretch) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_frame_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stretch.ProtoReflect.Descriptor instead.
+func (*Stretch) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_frame_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Stretch) GetLow() float64 {
+	if x != nil {
+		return x.Low
+	}
+	return 0
+}
+
+func (x *Stretch) GetHigh() float64 {
+	if x != nil {
+		return x.High
+	}
+	return 0
+}
+
+func (x *Stretch) GetGamma() float64 {
+	if x != nil {
+		return x.Gamma
+	}
+	return 0
+}
+
+// Parent names the frame, from the same source, that a closer look is part of.
+type Parent struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Epoch    uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The parent's pixel at the closer look's top left corner. Both have the same scale.
+	X             uint32 `protobuf:"varint,3,opt,name=x,proto3" json:"x,omitempty"`
+	Y             uint32 `protobuf:"varint,4,opt,name=y,proto3" json:"y,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parent) Reset() {
+	*x = Parent{}
+	mi := &file_sparsight_v1_frame_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parent) ProtoMessage() {}
+
+func (x *Parent) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_frame_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parent.ProtoReflect.Descriptor instead.
+func (*Parent) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_frame_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Parent) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Parent) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Parent) GetX() uint32 {
+	if x != nil {
+		return x.X
+	}
+	return 0
+}
+
+func (x *Parent) GetY() uint32 {
+	if x != nil {
+		return x.Y
+	}
+	return 0
+}
+
 var File_sparsight_v1_frame_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_frame_proto_rawDesc = "" +
 	"\n" +
-	"\x18sparsight/v1/frame.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xff\x02\n" +
+	"\x18sparsight/v1/frame.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf6\x03\n" +
 	"\x05Frame\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x14\n" +
@@ -240,14 +524,37 @@ const file_sparsight_v1_frame_proto_rawDesc = "" +
 	"\x05width\x18\a \x01(\rR\x05width\x12\x16\n" +
 	"\x06height\x18\b \x01(\rR\x06height\x12\x1d\n" +
 	"\n" +
-	"profile_id\x18\t \x01(\x06R\tprofileId\x12>\n" +
+	"profile_id\x18\t \x01(\x04R\tprofileId\x12>\n" +
 	"\fgeoreference\x18\n" +
 	" \x01(\v2\x1a.sparsight.v1.GeoreferenceR\fgeoreference\x12\x16\n" +
-	"\x06chunks\x18\v \x03(\fR\x06chunks\x12\x1a\n" +
-	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"@\n" +
+	"\x06chunks\x18\v \x03(\fR\x06chunks\x12/\n" +
+	"\astretch\x18\f \x01(\v2\x15.sparsight.v1.StretchR\astretch\x12,\n" +
+	"\x06parent\x18\r \x01(\v2\x14.sparsight.v1.ParentR\x06parent\x12\x16\n" +
+	"\x06nodata\x18\x0e \x01(\fR\x06nodata\x12\x1a\n" +
+	"\bchecksum\x18\x0f \x01(\aR\bchecksum\"n\n" +
 	"\fGeoreference\x12\x12\n" +
 	"\x04epsg\x18\x01 \x01(\rR\x04epsg\x12\x1c\n" +
-	"\ttransform\x18\x02 \x03(\x01R\ttransformB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
+	"\ttransform\x18\x02 \x03(\x01R\ttransform\x12,\n" +
+	"\x06camera\x18\x03 \x01(\v2\x14.sparsight.v1.CameraR\x06camera\"\xec\x01\n" +
+	"\x06Camera\x12\x1c\n" +
+	"\tlongitude\x18\x01 \x01(\x01R\tlongitude\x12\x1a\n" +
+	"\blatitude\x18\x02 \x01(\x01R\blatitude\x12\x16\n" +
+	"\x06height\x18\x03 \x01(\x02R\x06height\x12\x10\n" +
+	"\x03yaw\x18\x04 \x01(\x02R\x03yaw\x12\x14\n" +
+	"\x05pitch\x18\x05 \x01(\x02R\x05pitch\x12\x12\n" +
+	"\x04roll\x18\x06 \x01(\x02R\x04roll\x12\"\n" +
+	"\rfield_of_view\x18\a \x01(\x02R\vfieldOfView\x12\x17\n" +
+	"\ashift_x\x18\b \x01(\x02R\x06shiftX\x12\x17\n" +
+	"\ashift_y\x18\t \x01(\x02R\x06shiftY\"E\n" +
+	"\aStretch\x12\x10\n" +
+	"\x03low\x18\x01 \x01(\x01R\x03low\x12\x12\n" +
+	"\x04high\x18\x02 \x01(\x01R\x04high\x12\x14\n" +
+	"\x05gamma\x18\x03 \x01(\x01R\x05gamma\"V\n" +
+	"\x06Parent\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\f\n" +
+	"\x01x\x18\x03 \x01(\rR\x01x\x12\f\n" +
+	"\x01y\x18\x04 \x01(\rR\x01yB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
 
 var (
 	file_sparsight_v1_frame_proto_rawDescOnce sync.Once
@@ -261,20 +568,26 @@ func file_sparsight_v1_frame_proto_rawDescGZIP() []byte {
 	return file_sparsight_v1_frame_proto_rawDescData
 }
 
-var file_sparsight_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_sparsight_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_sparsight_v1_frame_proto_goTypes = []any{
 	(*Frame)(nil),                 // 0: sparsight.v1.Frame
 	(*Georeference)(nil),          // 1: sparsight.v1.Georeference
-	(*timestamppb.Timestamp)(nil), // 2: google.protobuf.Timestamp
+	(*Camera)(nil),                // 2: sparsight.v1.Camera
+	(*Stretch)(nil),               // 3: sparsight.v1.Stretch
+	(*Parent)(nil),                // 4: sparsight.v1.Parent
+	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_sparsight_v1_frame_proto_depIdxs = []int32{
-	2, // 0: sparsight.v1.Frame.capture_time:type_name -> google.protobuf.Timestamp
+	5, // 0: sparsight.v1.Frame.capture_time:type_name -> google.protobuf.Timestamp
 	1, // 1: sparsight.v1.Frame.georeference:type_name -> sparsight.v1.Georeference
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	3, // 2: sparsight.v1.Frame.stretch:type_name -> sparsight.v1.Stretch
+	4, // 3: sparsight.v1.Frame.parent:type_name -> sparsight.v1.Parent
+	2, // 4: sparsight.v1.Georeference.camera:type_name -> sparsight.v1.Camera
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_sparsight_v1_frame_proto_init() }
@@ -288,7 +601,7 @@ func file_sparsight_v1_frame_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sparsight_v1_frame_proto_rawDesc), len(file_sparsight_v1_frame_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,5 +1,5 @@
 // Command pixels writes the assembly that the sampler runs on either side of its matrix product.
-// There are only AVX2 forms, whose eight lanes fit a row of the smallest block.
+// All have AVX2 forms, whose eight lanes fit a row of the smallest block.
 package main
 
 import (
@@ -56,52 +56,75 @@ func broadcast(from operand.Op) reg.VecVirtual {
 	return v
 }
 
-// eachEightPixels loops over a square. A vector holds bytes 0-15 and 8-23 of the 24, so nothing is read past them.
-func eachEightPixels(body func(pixels reg.VecVirtual)) {
+// eachVector loops over a square, 8 or 16 pixels at a time. Of each eight's 24 bytes, a vector holds 0-15 and 8-23,
+// so nothing is read past them.
+func eachVector(lanes int, body func(pixels reg.VecVirtual)) {
 	row, stride, side, rowsLeft := argument("src"), argument("stride"), argument("side"), argument("side")
-	at, left, pixels := GP64(), GP64(), YMM()
+	at, left, pixels := GP64(), GP64(), vector(lanes)
 	Label("row")
+	// The processor cannot foresee so many short rows. The squares to the right come next.
+	PREFETCHT0(operand.Mem{Base: row, Disp: 192})
 	MOVQ(row, at)
 	MOVQ(side, left)
 	Label("vector")
 	VMOVDQU(operand.Mem{Base: at}, pixels.AsX())
-	VINSERTI128(operand.Imm(1), operand.Mem{Base: at, Disp: 8}, pixels, pixels)
+	VINSERTI128(operand.Imm(1), operand.Mem{Base: at, Disp: 8}, pixels.AsY(), pixels.AsY())
+	for quarter := 2; quarter < lanes/4; quarter++ {
+		VINSERTI32X4(operand.Imm(uint64(quarter)), operand.Mem{Base: at, Disp: 8 + 8*quarter}, pixels, pixels)
+	}
 	body(pixels)
-	ADDQ(operand.Imm(24), at)
-	SUBQ(operand.Imm(8), left)
+	ADDQ(operand.Imm(uint64(3*lanes)), at)
+	SUBQ(operand.Imm(uint64(lanes)), left)
 	JG(operand.LabelRef("vector"))
 	ADDQ(stride, row)
 	DECQ(rowsLeft)
 	JG(operand.LabelRef("row"))
 }
 
+func vector(lanes int) reg.VecVirtual {
+	if lanes == 16 {
+		return ZMM()
+	}
+	return YMM()
+}
+
+// colour's forms round alike.
 func colour() {
-	pickers := []operand.Mem{picker("pickRed", 0), picker("pickGreen", 1), picker("pickBlue", 2)}
-	middle := repeated("middleGrey", 128)
-	function("colourF32AVX2", "func(dst *float32, plane int, src *byte, stride, side int, matrix *[3][3]float32)", func() {
-		dst, plane, matrix := argument("dst"), argument("plane"), argument("matrix")
-		var weights [9]reg.VecVirtual
-		for i := range weights {
-			weights[i] = broadcast(operand.Mem{Base: matrix, Disp: 4 * i})
-		}
-		planes := []operand.Mem{{Base: dst}, {Base: dst, Index: plane, Scale: 4}, {Base: dst, Index: plane, Scale: 8}}
-		eachEightPixels(func(pixels reg.VecVirtual) {
-			rgb := []reg.VecVirtual{YMM(), YMM(), YMM()}
-			for c, v := range rgb {
-				VPSHUFB(pickers[c], pixels, v)
-				VPSUBD(middle, v, v)
-				VCVTDQ2PS(v, v)
+	constants := []operand.Mem{picker("pickRed", 0), picker("pickGreen", 1), picker("pickBlue", 2), repeated("middleGrey", 128)}
+	for i, set := range []string{"AVX2", "AVX512"} {
+		function("colourF32"+set, "func(dst *float32, plane int, src *byte, stride, side int, matrix *[3][3]float32)", func() {
+			dst, plane, matrix, lanes := argument("dst"), argument("plane"), argument("matrix"), 8<<i
+			var weights [9]reg.VecVirtual
+			for i := range weights {
+				weights[i] = vector(lanes)
+				VBROADCASTSS(operand.Mem{Base: matrix, Disp: 4 * i}, weights[i])
 			}
-			for c, out := range planes {
-				sum := YMM()
-				VMULPS(weights[3*c], rgb[0], sum)
-				VFMADD231PS(weights[3*c+1], rgb[1], sum)
-				VFMADD231PS(weights[3*c+2], rgb[2], sum)
-				VMOVUPS(sum, out)
+			var held [4]operand.Op // AVX2 has too few registers for them
+			for i, data := range constants {
+				if held[i] = data; lanes == 16 {
+					held[i] = ZMM()
+					VBROADCASTI64X4(data, held[i])
+				}
 			}
-			ADDQ(operand.Imm(32), dst)
+			planes := []operand.Mem{{Base: dst}, {Base: dst, Index: plane, Scale: 4}, {Base: dst, Index: plane, Scale: 8}}
+			eachVector(lanes, func(pixels reg.VecVirtual) {
+				rgb := []reg.VecVirtual{vector(lanes), vector(lanes), vector(lanes)}
+				for c, v := range rgb {
+					VPSHUFB(held[c], pixels, v)
+					VPSUBD(held[3], v, v)
+					VCVTDQ2PS(v, v)
+				}
+				for c, out := range planes {
+					sum := vector(lanes)
+					VMULPS(weights[3*c], rgb[0], sum)
+					VFMADD231PS(weights[3*c+1], rgb[1], sum)
+					VFMADD231PS(weights[3*c+2], rgb[2], sum)
+					VMOVUPS(sum, out)
+				}
+				ADDQ(operand.Imm(uint64(4*lanes)), dst)
+			})
 		})
-	})
+	}
 }
 
 func grey() {
@@ -112,7 +135,7 @@ func grey() {
 	function("greyU8AVX2", "func(dst, src *byte, stride, side int)", func() {
 		dst := argument("dst")
 		pick, weights, ones, half, gather := load(pick), load(weights), load(ones), load(half), load(gather)
-		eachEightPixels(func(v reg.VecVirtual) {
+		eachVector(8, func(v reg.VecVirtual) {
 			VPSHUFB(pick, v, v)
 			VPMADDUBSW(weights, v, v)
 			VPMADDWD(ones, v, v)
