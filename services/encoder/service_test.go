@@ -157,7 +157,7 @@ func (r *rig) receive(l *link) *sparsightv1.Frame {
 		request := r.read(l)
 		data := request.GetFrame()
 		if part := request.GetPart(); part != nil {
-			if data = append(l.partial[part.GetDigest()], part.GetData()...); len(data) < int(part.GetSizeBytes()) {
+			if data = slices.Concat(l.partial[part.GetDigest()], part.GetData()); len(data) < int(part.GetSizeBytes()) {
 				l.partial[part.GetDigest()] = data
 				r.acknowledge(l)
 				continue

@@ -159,7 +159,7 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 	for line, want := range map[string]string{
 		"detect a.png --min-score 30":              "from 0 to 1",
 		"watch --min-score NaN":                    "from 0 to 1",
-		"watch --from yesterday":                   "now, start or an offset",
+		"watch --from yesterday":                   "is not now, start, a time",
 		"encode a.png -o out --bpp 0":              "above zero",
 		"encode a.png -o out --rate 25":            "rate",
 		"detect a.png --sampler best":              "entropy",

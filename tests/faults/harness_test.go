@@ -150,13 +150,12 @@ func (s *site) command(program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s *site) cli(args ...string) string {
+func (s *site) cli(args ...string) {
 	s.Helper()
 	output, err := s.command("sparsight", args...).CombinedOutput()
 	if err != nil {
 		s.Fatalf("%v: %v\n%s", args, err, output)
 	}
-	return string(output)
 }
 
 func (s *site) tool(name string) string {
