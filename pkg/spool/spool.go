@@ -15,6 +15,8 @@ import (
 
 	"go.etcd.io/bbolt"
 	"go.uber.org/zap"
+
+	"github.com/sparsight/sparsight/pkg/wire"
 )
 
 // The kinds of failure, for errors.Is.
@@ -25,6 +27,9 @@ var (
 	// ErrChanged reports an entry that is gone or has become a Loss.
 	ErrChanged = errors.New("the entry has changed")
 )
+
+// maxStale keeps the frames that a crash would bring back within the detector's receipts.
+const maxStale = wire.IngestWindow / 2
 
 // Limits bound the frames that wait. Those set aside have the same limits again.
 type Limits struct {
@@ -46,7 +51,7 @@ type Spool struct {
 	nextID uint64
 	lanes  [2][]Entry // urgent and ordinary, each by ID
 	bytes  int64
-	// stale entries are settled, but a full disk has kept their records from being deleted.
+	// stale entries are settled, and their records are yet to be deleted.
 	stale   []Entry
 	changed chan struct{} // closed and replaced at each change
 }
@@ -55,6 +60,7 @@ type Spool struct {
 func (s *Spool) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.flush()
 	return s.db.Close()
 }
 
@@ -226,7 +232,7 @@ func (s *Spool) replaceDamaged(entry Entry) {
 		zap.Uint64("epoch", entry.Epoch), zap.Uint64("sequence", entry.Sequence), zap.Error(err))
 }
 
-// Remove frees entries. If the disk fails, their records go with a later change.
+// Remove frees entries. Their records go with the next change, or Flush, which spares each frame two syncs.
 func (s *Spool) Remove(entries ...Entry) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -235,6 +241,19 @@ func (s *Spool) Remove(entries ...Entry) {
 			s.stale = append(s.stale, entry)
 		}
 	}
+	if len(s.stale) >= maxStale {
+		s.flush()
+	}
+}
+
+// Flush deletes the records of the entries that have been freed.
+func (s *Spool) Flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flush()
+}
+
+func (s *Spool) flush() {
 	if len(s.stale) == 0 {
 		return
 	}
@@ -254,6 +273,7 @@ func (s *Spool) SetAside(entry Entry) error {
 	s.mu.Unlock()
 	if err == nil {
 		s.Remove(entry)
+		s.Flush()
 	}
 	return err
 }

@@ -68,6 +68,7 @@ type answer struct {
 func (s *session) run(ctx context.Context) error {
 	answers, outbox := make(chan answer), make(chan *sparsightv1.IngestRequest, 1)
 	defer close(outbox)
+	defer s.spool.Flush()
 	wrote := make(chan struct{}, 1)
 	go s.read(ctx, answers)
 	go func() {
@@ -100,6 +101,7 @@ func (s *session) run(ctx context.Context) error {
 			waiting = false
 		case <-state.Changed:
 		case <-ticks:
+			s.spool.Flush()
 		case a := <-answers:
 			if errors.Is(a.err, io.EOF) {
 				return errors.New("the detector ended the stream")

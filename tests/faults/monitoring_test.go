@@ -62,7 +62,7 @@ func TestPrometheusHasEverySeriesThatTheDashboardAndAlertsName(t *testing.T) {
 		"/run/tls", s.path("certs", "monitor"), "15s", "1s",
 	).Replace(s.shipped("deploy", "prometheus", "prometheus.yml"))), 0o600))
 	address := s.freeAddress()
-	s.run(&process{program: program, ready: "Server is ready", args: []string{"--web.listen-address", address}})
+	s.run(&process{program: program, ready: "Server is ready", args: []string{"--config.file", "prometheus.yml", "--storage.tsdb.path", "series", "--web.listen-address", address}})
 	ask := func(path string) prometheusAnswer {
 		response, err := http.Get("http://" + address + "/api/v1/" + path)
 		s.must(err)
