@@ -22,7 +22,7 @@ func importances(dst []float32, cols int, targets []target) {
 		for i := range dst {
 			x, y := float32(i%cols*sampler.RegionSize), float32(i/cols*sampler.RegionSize)
 			region := box.Box{X0: x, Y0: y, X1: x + sampler.RegionSize, Y1: y + sampler.RegionSize}
-			dst[i] = max(dst[i], grown.Intersect(region).Area()/region.Area()*middlingSize/size)
+			dst[i] = max(dst[i], grown.Intersect(region).Area()/region.Area()*float32(math.Sqrt(float64(middlingSize/size))))
 		}
 	}
 }

@@ -13,6 +13,9 @@ const (
 	jointWeight = 0.5
 	// correctionCost holds a correction at zero where the detector has no opinion, for each region and squared grade.
 	correctionCost = 2e-5
+	// coarseningCost adds to it, by importance, where a correction takes bits from an object. The detector knows its
+	// training objects by heart, so it understates what new ones need.
+	coarseningCost = 1e-3
 	// priceExponent says how much dearer a bit is at a coarser base step.
 	priceExponent = 1.2
 )
@@ -46,7 +49,9 @@ func (t *Trainer) seedCorrections(crops []crop) error {
 			if grade := verdict.Grade(); (grade < 0 && gradient > 0) || (grade > frame.Grades-1 && gradient < 0) {
 				gradient = 0 // the grade can go no further
 			}
-			*sampler.Verdict(seeds.Pixel(i, row, col)).Correction() = jointWeight*gradient + correctionCost**verdict.Correction()
+			correction, importance := *verdict.Correction(), float32(math.Exp(float64(min(*verdict.Importance(), 0))))
+			restraint := correctionCost*correction + coarseningCost*importance*max(correction, 0)
+			*sampler.Verdict(seeds.Pixel(i, row, col)).Correction() = jointWeight*gradient + restraint
 		}
 	}
 	return nil
