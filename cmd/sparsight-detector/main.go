@@ -50,6 +50,7 @@ func (c *command) Run(ctx context.Context) error {
 	if err := serving.Check(identity.Detector); err != nil {
 		return err
 	}
+	go limitMemory(ctx)
 	log, registry := c.Server.Logger(), server.NewRegistry()
 	config := detector.Config{Models: c.Source(c.Models), Workers: c.Workers, Store: store.Config{Cluster: c.ClusterFlags, Limits: store.Limits{
 		QueueBytes: int64(c.QueueMiB) << 20, SourceBytes: int64(c.SourceMiB) << 20, SourceFrames: c.SourceFrames,

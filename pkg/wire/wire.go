@@ -31,6 +31,7 @@ const (
 	EncoderMetricsAddress  = "127.0.0.1:7411"
 	DetectorAddress        = "127.0.0.1:7420"
 	DetectorMetricsAddress = "127.0.0.1:7421"
+	DetectorPageAddress    = "127.0.0.1:7422"
 )
 
 const (
@@ -38,6 +39,9 @@ const (
 	MaxPayloadBytes = 64 << 20
 	// MaxMessageBytes leaves room for the fields around a payload.
 	MaxMessageBytes = MaxPayloadBytes + 64<<10
+	// MaxResultBytes is what a client must be ready to receive: a large scene's result is one message,
+	// of about 120 bytes for each detection.
+	MaxResultBytes = 1 << 30
 	// MaxIngestBytes is the largest request on an Ingest stream. Larger frames go in parts.
 	MaxIngestBytes = 4 << 20
 	// IngestWindow is the most frames that a sender may leave unacknowledged. The detector keeps
@@ -88,7 +92,7 @@ func BitsPerPixel(info *sparsightv1.FrameInfo) float64 {
 }
 
 // ProfileID is how a profile's ID is shown.
-func ProfileID(id uint64) string { return fmt.Sprintf("%016x", id) }
+func ProfileID(id uint64) string { return fmt.Sprintf("%07x", id) }
 
 // LogFrame names a frame in a log entry.
 func LogFrame(info *sparsightv1.FrameInfo) zap.Field {
@@ -96,8 +100,13 @@ func LogFrame(info *sparsightv1.FrameInfo) zap.Field {
 		zap.Uint64("sequence", info.GetSequence()), zap.String("name", info.GetName()))
 }
 
-// Result names the classes of what a model found in a frame.
+// Result names the classes of what a model found in a frame, and places it on the Earth.
 func Result(info *sparsightv1.FrameInfo, found []box.Detection, classes []string, modelID string) *sparsightv1.Result {
+	return Place(PixelResult(info, found, classes, modelID), nil)
+}
+
+// PixelResult is Result without footprints, which Place can add.
+func PixelResult(info *sparsightv1.FrameInfo, found []box.Detection, classes []string, modelID string) *sparsightv1.Result {
 	result := &sparsightv1.Result{Info: info, ModelId: modelID, Detections: make([]*sparsightv1.Detection, len(found))}
 	for i, d := range found {
 		result.Detections[i] = &sparsightv1.Detection{
@@ -116,10 +125,14 @@ func Found(result *sparsightv1.Result, classes []string) ([]box.Detection, error
 		if class < 0 {
 			return nil, fmt.Errorf("the result has class %q, which the model lacks", d.GetClassName())
 		}
-		b := d.GetBox()
-		found[i] = box.Detection{Class: class, Score: d.GetScore(), Box: box.Box{X0: b.GetX0(), Y0: b.GetY0(), X1: b.GetX1(), Y1: b.GetY1()}}
+		found[i] = box.Detection{Class: class, Score: d.GetScore(), Box: Box(d.GetBox())}
 	}
 	return found, nil
+}
+
+// Box converts the message.
+func Box(b *sparsightv1.Box) box.Box {
+	return box.Box{X0: b.GetX0(), Y0: b.GetY0(), X1: b.GetX1(), Y1: b.GetY1()}
 }
 
 // CheckMinScore refuses a score outside 0 to 1, and NaN.

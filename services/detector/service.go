@@ -205,7 +205,7 @@ func (s *Service) Detect(ctx context.Context, request *sparsightv1.DetectRequest
 	if err != nil {
 		return nil, wire.Status(fmt.Errorf("%s: %w", wire.Label(f.GetName(), "frame"), err))
 	}
-	return &sparsightv1.DetectResponse{Result: result}, nil
+	return &sparsightv1.DetectResponse{Result: wire.Place(result, nil)}, nil
 }
 
 func (s *Service) minScore(asked *float32) (float32, error) {
@@ -243,5 +243,5 @@ func (s *Service) detect(ctx context.Context, f *sparsightv1.Frame, info *sparsi
 	if err != nil {
 		return nil, err
 	}
-	return wire.Result(info, found, m.Classes, m.ID), nil
+	return wire.PixelResult(info, found, m.Classes, m.ID), nil
 }

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/geo"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
@@ -112,6 +113,7 @@ func (s *Service) start(ctx context.Context, request *sparsightv1.SubscribeReque
 type filter struct {
 	minScore         float32
 	sources, classes []string
+	area             *geo.Area
 }
 
 func (s *Service) newFilter(request *sparsightv1.SubscribeRequest) (*filter, error) {
@@ -119,7 +121,13 @@ func (s *Service) newFilter(request *sparsightv1.SubscribeRequest) (*filter, err
 	if err != nil {
 		return nil, err
 	}
-	f := &filter{minScore, request.GetSources(), request.GetClasses()}
+	f := &filter{minScore: minScore, sources: request.GetSources(), classes: request.GetClasses()}
+	if a := request.GetArea(); a != nil {
+		f.area = &geo.Area{West: a.GetWest(), South: a.GetSouth(), East: a.GetEast(), North: a.GetNorth()}
+		if err := f.area.Validate(); err != nil {
+			return nil, status.Error(codes.InvalidArgument, err.Error())
+		}
+	}
 	if names := slices.Concat(f.sources, f.classes); len(names) > maxFilterNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > frame.MaxNameBytes }) {
 		return nil, status.Errorf(codes.InvalidArgument, "a filter may name at most %d sources and classes, of %d bytes each", maxFilterNames, frame.MaxNameBytes)
 	}
@@ -151,5 +159,6 @@ func (f *filter) apply(event *sparsightv1.SubscribeResponse) *sparsightv1.Subscr
 			kept.Detections = append(kept.Detections, d)
 		}
 	}
-	return &sparsightv1.SubscribeResponse{Event: &sparsightv1.SubscribeResponse_Result{Result: kept}}
+	// Footprints would triple the log, mostly for weak detections that nobody asks for, so they are made here.
+	return &sparsightv1.SubscribeResponse{Event: &sparsightv1.SubscribeResponse_Result{Result: wire.Place(kept, f.area)}}
 }

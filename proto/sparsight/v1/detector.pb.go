@@ -30,6 +30,7 @@ type IngestRequest struct {
 	//	*IngestRequest_Part
 	//	*IngestRequest_Report
 	//	*IngestRequest_Loss
+	//	*IngestRequest_Declined
 	Content isIngestRequest_Content `protobuf_oneof:"content"`
 	// The frame overtakes the detector's backlog.
 	Urgent        bool `protobuf:"varint,5,opt,name=urgent,proto3" json:"urgent,omitempty"`
@@ -110,6 +111,15 @@ func (x *IngestRequest) GetLoss() *Failure {
 	return nil
 }
 
+func (x *IngestRequest) GetDeclined() *DeclinedLook {
+	if x != nil {
+		if x, ok := x.Content.(*IngestRequest_Declined); ok {
+			return x.Declined
+		}
+	}
+	return nil
+}
+
 func (x *IngestRequest) GetUrgent() bool {
 	if x != nil {
 		return x.Urgent
@@ -140,6 +150,11 @@ type IngestRequest_Loss struct {
 	Loss *Failure `protobuf:"bytes,4,opt,name=loss,proto3,oneof"`
 }
 
+type IngestRequest_Declined struct {
+	// A closer look that the sender cannot give.
+	Declined *DeclinedLook `protobuf:"bytes,6,opt,name=declined,proto3,oneof"`
+}
+
 func (*IngestRequest_Frame) isIngestRequest_Content() {}
 
 func (*IngestRequest_Part) isIngestRequest_Content() {}
@@ -147,6 +162,8 @@ func (*IngestRequest_Part) isIngestRequest_Content() {}
 func (*IngestRequest_Report) isIngestRequest_Content() {}
 
 func (*IngestRequest_Loss) isIngestRequest_Content() {}
+
+func (*IngestRequest_Declined) isIngestRequest_Content() {}
 
 // Part is the next piece of a marshalled Frame. The parts of two frames may be interleaved.
 type Part struct {
@@ -340,9 +357,11 @@ type IngestResponse struct {
 	// How many of this stream's requests are dealt with. Each frame that they complete is synced to
 	// disk, unless it is among the refusals. A detector that is holding a sender back repeats the
 	// count every few seconds.
-	Received      uint64          `protobuf:"varint,1,opt,name=received,proto3" json:"received,omitempty"`
-	Refusals      []*RefusedFrame `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
-	Resume        *Resume         `protobuf:"bytes,3,opt,name=resume,proto3" json:"resume,omitempty"`
+	Received uint64          `protobuf:"varint,1,opt,name=received,proto3" json:"received,omitempty"`
+	Refusals []*RefusedFrame `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
+	Resume   *Resume         `protobuf:"bytes,3,opt,name=resume,proto3" json:"resume,omitempty"`
+	// Closer looks that the ground wants. Each comes again on every stream until it is answered.
+	Orders        []*LookOrder `protobuf:"bytes,4,rep,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -398,6 +417,437 @@ func (x *IngestResponse) GetResume() *Resume {
 	return nil
 }
 
+func (x *IngestResponse) GetOrders() []*LookOrder {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+// LookOrder asks for a closer look. The answer is a Frame that has a parent, and the ticket as its epoch.
+type LookOrder struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ticket uint64                 `protobuf:"fixed64,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// The frame, among the source's own.
+	Epoch         uint64  `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Sequence      uint64  `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Region        *Region `protobuf:"bytes,4,opt,name=region,proto3" json:"region,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LookOrder) Reset() {
+	*x = LookOrder{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LookOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LookOrder) ProtoMessage() {}
+
+func (x *LookOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LookOrder.ProtoReflect.Descriptor instead.
+func (*LookOrder) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LookOrder) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *LookOrder) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *LookOrder) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *LookOrder) GetRegion() *Region {
+	if x != nil {
+		return x.Region
+	}
+	return nil
+}
+
+type DeclinedLook struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ticket        uint64                 `protobuf:"fixed64,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Refusal       *Refusal               `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeclinedLook) Reset() {
+	*x = DeclinedLook{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeclinedLook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeclinedLook) ProtoMessage() {}
+
+func (x *DeclinedLook) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeclinedLook.ProtoReflect.Descriptor instead.
+func (*DeclinedLook) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *DeclinedLook) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *DeclinedLook) GetRefusal() *Refusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+// Region is a rectangle of whole pixels.
+type Region struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	X             uint32                 `protobuf:"varint,1,opt,name=x,proto3" json:"x,omitempty"`
+	Y             uint32                 `protobuf:"varint,2,opt,name=y,proto3" json:"y,omitempty"`
+	Width         uint32                 `protobuf:"varint,3,opt,name=width,proto3" json:"width,omitempty"`
+	Height        uint32                 `protobuf:"varint,4,opt,name=height,proto3" json:"height,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Region) Reset() {
+	*x = Region{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Region) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Region) ProtoMessage() {}
+
+func (x *Region) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Region.ProtoReflect.Descriptor instead.
+func (*Region) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Region) GetX() uint32 {
+	if x != nil {
+		return x.X
+	}
+	return 0
+}
+
+func (x *Region) GetY() uint32 {
+	if x != nil {
+		return x.Y
+	}
+	return 0
+}
+
+func (x *Region) GetWidth() uint32 {
+	if x != nil {
+		return x.Width
+	}
+	return 0
+}
+
+func (x *Region) GetHeight() uint32 {
+	if x != nil {
+		return x.Height
+	}
+	return 0
+}
+
+type LookCloserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The frame, as in its FrameInfo.
+	Source   string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Epoch    uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Sequence uint64 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// A detection's box. Some of the ground around it is added.
+	Box *Box `protobuf:"bytes,4,opt,name=box,proto3" json:"box,omitempty"`
+	// Waits for the answer, for up to 30 s. Call again if there is none yet.
+	Wait bool `protobuf:"varint,5,opt,name=wait,proto3" json:"wait,omitempty"`
+	// If the encoder declined this request before, asks it afresh.
+	Retry         bool `protobuf:"varint,6,opt,name=retry,proto3" json:"retry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LookCloserRequest) Reset() {
+	*x = LookCloserRequest{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LookCloserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LookCloserRequest) ProtoMessage() {}
+
+func (x *LookCloserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LookCloserRequest.ProtoReflect.Descriptor instead.
+func (*LookCloserRequest) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LookCloserRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *LookCloserRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *LookCloserRequest) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *LookCloserRequest) GetBox() *Box {
+	if x != nil {
+		return x.Box
+	}
+	return nil
+}
+
+func (x *LookCloserRequest) GetWait() bool {
+	if x != nil {
+		return x.Wait
+	}
+	return false
+}
+
+func (x *LookCloserRequest) GetRetry() bool {
+	if x != nil {
+		return x.Retry
+	}
+	return false
+}
+
+type LookCloserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Look          *Look                  `protobuf:"bytes,1,opt,name=look,proto3" json:"look,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LookCloserResponse) Reset() {
+	*x = LookCloserResponse{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LookCloserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LookCloserResponse) ProtoMessage() {}
+
+func (x *LookCloserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LookCloserResponse.ProtoReflect.Descriptor instead.
+func (*LookCloserResponse) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *LookCloserResponse) GetLook() *Look {
+	if x != nil {
+		return x.Look
+	}
+	return nil
+}
+
+// Look is a request for a closer look, and its answer once there is one.
+type Look struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Order   *LookOrder             `protobuf:"bytes,1,opt,name=order,proto3" json:"order,omitempty"`
+	AskTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=ask_time,json=askTime,proto3" json:"ask_time,omitempty"`
+	// Types that are valid to be assigned to Answer:
+	//
+	//	*Look_Frame
+	//	*Look_Refusal
+	Answer        isLook_Answer `protobuf_oneof:"answer"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Look) Reset() {
+	*x = Look{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Look) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Look) ProtoMessage() {}
+
+func (x *Look) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Look.ProtoReflect.Descriptor instead.
+func (*Look) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Look) GetOrder() *LookOrder {
+	if x != nil {
+		return x.Order
+	}
+	return nil
+}
+
+func (x *Look) GetAskTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AskTime
+	}
+	return nil
+}
+
+func (x *Look) GetAnswer() isLook_Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *Look) GetFrame() []byte {
+	if x != nil {
+		if x, ok := x.Answer.(*Look_Frame); ok {
+			return x.Frame
+		}
+	}
+	return nil
+}
+
+func (x *Look) GetRefusal() *Refusal {
+	if x != nil {
+		if x, ok := x.Answer.(*Look_Refusal); ok {
+			return x.Refusal
+		}
+	}
+	return nil
+}
+
+type isLook_Answer interface {
+	isLook_Answer()
+}
+
+type Look_Frame struct {
+	// A marshalled Frame, as in a .sps file.
+	Frame []byte `protobuf:"bytes,3,opt,name=frame,proto3,oneof"`
+}
+
+type Look_Refusal struct {
+	// NOT_FOUND if the original is gone, and FAILED_PRECONDITION if the encoder keeps none.
+	Refusal *Refusal `protobuf:"bytes,4,opt,name=refusal,proto3,oneof"`
+}
+
+func (*Look_Frame) isLook_Answer() {}
+
+func (*Look_Refusal) isLook_Answer() {}
+
 // RefusedFrame is a frame refused for good. The stream goes on.
 type RefusedFrame struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -410,7 +860,7 @@ type RefusedFrame struct {
 
 func (x *RefusedFrame) Reset() {
 	*x = RefusedFrame{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +872,7 @@ func (x *RefusedFrame) String() string {
 func (*RefusedFrame) ProtoMessage() {}
 
 func (x *RefusedFrame) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[4]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +885,7 @@ func (x *RefusedFrame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RefusedFrame.ProtoReflect.Descriptor instead.
 func (*RefusedFrame) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{4}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RefusedFrame) GetIndex() uint64 {
@@ -465,7 +915,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +927,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[5]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +940,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{5}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Resume) GetStored() []uint64 {
@@ -519,7 +969,7 @@ type Refusal struct {
 
 func (x *Refusal) Reset() {
 	*x = Refusal{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +981,7 @@ func (x *Refusal) String() string {
 func (*Refusal) ProtoMessage() {}
 
 func (x *Refusal) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[6]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +994,7 @@ func (x *Refusal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
 func (*Refusal) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{6}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Refusal) GetCode() uint32 {
@@ -573,7 +1023,7 @@ type DetectRequest struct {
 
 func (x *DetectRequest) Reset() {
 	*x = DetectRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -585,7 +1035,7 @@ func (x *DetectRequest) String() string {
 func (*DetectRequest) ProtoMessage() {}
 
 func (x *DetectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[7]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -598,7 +1048,7 @@ func (x *DetectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectRequest.ProtoReflect.Descriptor instead.
 func (*DetectRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{7}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DetectRequest) GetFrame() []byte {
@@ -624,7 +1074,7 @@ type DetectResponse struct {
 
 func (x *DetectResponse) Reset() {
 	*x = DetectResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +1086,7 @@ func (x *DetectResponse) String() string {
 func (*DetectResponse) ProtoMessage() {}
 
 func (x *DetectResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[8]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +1099,7 @@ func (x *DetectResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DetectResponse.ProtoReflect.Descriptor instead.
 func (*DetectResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{8}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DetectResponse) GetResult() *Result {
@@ -664,15 +1114,17 @@ type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Info  *FrameInfo             `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
 	// Best first.
-	Detections    []*Detection `protobuf:"bytes,2,rep,name=detections,proto3" json:"detections,omitempty"`
-	ModelId       string       `protobuf:"bytes,3,opt,name=model_id,json=modelId,proto3" json:"model_id,omitempty"`
+	Detections []*Detection `protobuf:"bytes,2,rep,name=detections,proto3" json:"detections,omitempty"`
+	ModelId    string       `protobuf:"bytes,3,opt,name=model_id,json=modelId,proto3" json:"model_id,omitempty"`
+	// Why the frame cannot be placed on a map. Empty if it can.
+	WhyUnplaced   string `protobuf:"bytes,4,opt,name=why_unplaced,json=whyUnplaced,proto3" json:"why_unplaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +1136,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[9]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +1149,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{9}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Result) GetInfo() *FrameInfo {
@@ -721,18 +1173,27 @@ func (x *Result) GetModelId() string {
 	return ""
 }
 
+func (x *Result) GetWhyUnplaced() string {
+	if x != nil {
+		return x.WhyUnplaced
+	}
+	return ""
+}
+
 type Detection struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ClassName     string                 `protobuf:"bytes,1,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
-	Score         float32                `protobuf:"fixed32,2,opt,name=score,proto3" json:"score,omitempty"`
-	Box           *Box                   `protobuf:"bytes,3,opt,name=box,proto3" json:"box,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ClassName string                 `protobuf:"bytes,1,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
+	Score     float32                `protobuf:"fixed32,2,opt,name=score,proto3" json:"score,omitempty"`
+	Box       *Box                   `protobuf:"bytes,3,opt,name=box,proto3" json:"box,omitempty"`
+	// Unset if the frame cannot be placed, or if the box reaches above the horizon or holds a pole.
+	Footprint     *Footprint `protobuf:"bytes,4,opt,name=footprint,proto3" json:"footprint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Detection) Reset() {
 	*x = Detection{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +1205,7 @@ func (x *Detection) String() string {
 func (*Detection) ProtoMessage() {}
 
 func (x *Detection) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[10]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +1218,7 @@ func (x *Detection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Detection.ProtoReflect.Descriptor instead.
 func (*Detection) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{10}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Detection) GetClassName() string {
@@ -781,6 +1242,190 @@ func (x *Detection) GetBox() *Box {
 	return nil
 }
 
+func (x *Detection) GetFootprint() *Footprint {
+	if x != nil {
+		return x.Footprint
+	}
+	return nil
+}
+
+// Footprint is the ground that a box covers.
+type Footprint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One ring, or two where the antimeridian cuts it.
+	Rings []*Ring `protobuf:"bytes,1,rep,name=rings,proto3" json:"rings,omitempty"`
+	// It comes from a camera's pose over flat ground, and not from a map grid.
+	Estimated     bool `protobuf:"varint,2,opt,name=estimated,proto3" json:"estimated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Footprint) Reset() {
+	*x = Footprint{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Footprint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Footprint) ProtoMessage() {}
+
+func (x *Footprint) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Footprint.ProtoReflect.Descriptor instead.
+func (*Footprint) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Footprint) GetRings() []*Ring {
+	if x != nil {
+		return x.Rings
+	}
+	return nil
+}
+
+func (x *Footprint) GetEstimated() bool {
+	if x != nil {
+		return x.Estimated
+	}
+	return false
+}
+
+// Ring is a polygon's corners in WGS 84 degrees, anticlockwise. The first is not repeated.
+type Ring struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Longitudes    []float64              `protobuf:"fixed64,1,rep,packed,name=longitudes,proto3" json:"longitudes,omitempty"`
+	Latitudes     []float64              `protobuf:"fixed64,2,rep,packed,name=latitudes,proto3" json:"latitudes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ring) Reset() {
+	*x = Ring{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ring) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ring) ProtoMessage() {}
+
+func (x *Ring) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ring.ProtoReflect.Descriptor instead.
+func (*Ring) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Ring) GetLongitudes() []float64 {
+	if x != nil {
+		return x.Longitudes
+	}
+	return nil
+}
+
+func (x *Ring) GetLatitudes() []float64 {
+	if x != nil {
+		return x.Latitudes
+	}
+	return nil
+}
+
+// Area is in WGS 84 degrees, edges included. West is greater than east if it crosses the antimeridian.
+type Area struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	West          float64                `protobuf:"fixed64,1,opt,name=west,proto3" json:"west,omitempty"`
+	South         float64                `protobuf:"fixed64,2,opt,name=south,proto3" json:"south,omitempty"`
+	East          float64                `protobuf:"fixed64,3,opt,name=east,proto3" json:"east,omitempty"`
+	North         float64                `protobuf:"fixed64,4,opt,name=north,proto3" json:"north,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Area) Reset() {
+	*x = Area{}
+	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Area) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Area) ProtoMessage() {}
+
+func (x *Area) ProtoReflect() protoreflect.Message {
+	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Area.ProtoReflect.Descriptor instead.
+func (*Area) Descriptor() ([]byte, []int) {
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Area) GetWest() float64 {
+	if x != nil {
+		return x.West
+	}
+	return 0
+}
+
+func (x *Area) GetSouth() float64 {
+	if x != nil {
+		return x.South
+	}
+	return 0
+}
+
+func (x *Area) GetEast() float64 {
+	if x != nil {
+		return x.East
+	}
+	return 0
+}
+
+func (x *Area) GetNorth() float64 {
+	if x != nil {
+		return x.North
+	}
+	return 0
+}
+
 // Box is an upright rectangle in pixels. The top left pixel covers (0, 0) to (1, 1).
 type Box struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -794,7 +1439,7 @@ type Box struct {
 
 func (x *Box) Reset() {
 	*x = Box{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1451,7 @@ func (x *Box) String() string {
 func (*Box) ProtoMessage() {}
 
 func (x *Box) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[11]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1464,7 @@ func (x *Box) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Box.ProtoReflect.Descriptor instead.
 func (*Box) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{11}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Box) GetX0() float32 {
@@ -867,14 +1512,16 @@ type SubscribeRequest struct {
 	//	*SubscribeRequest_FromTime
 	Start isSubscribeRequest_Start `protobuf_oneof:"start"`
 	// Asks for responses with a cursor and no event, now and then, while the filter drops events.
-	Checkpoints   bool `protobuf:"varint,7,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	Checkpoints bool `protobuf:"varint,7,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// Only detections whose footprints overlap it. Frames with none, or that cannot be placed, are still reported.
+	Area          *Area `protobuf:"bytes,8,opt,name=area,proto3" json:"area,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubscribeRequest) Reset() {
 	*x = SubscribeRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1533,7 @@ func (x *SubscribeRequest) String() string {
 func (*SubscribeRequest) ProtoMessage() {}
 
 func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[12]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1546,7 @@ func (x *SubscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeRequest.ProtoReflect.Descriptor instead.
 func (*SubscribeRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{12}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SubscribeRequest) GetMinScore() float32 {
@@ -964,6 +1611,13 @@ func (x *SubscribeRequest) GetCheckpoints() bool {
 	return false
 }
 
+func (x *SubscribeRequest) GetArea() *Area {
+	if x != nil {
+		return x.Area
+	}
+	return nil
+}
+
 type isSubscribeRequest_Start interface {
 	isSubscribeRequest_Start()
 }
@@ -1006,7 +1660,7 @@ type SubscribeResponse struct {
 
 func (x *SubscribeResponse) Reset() {
 	*x = SubscribeResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1672,7 @@ func (x *SubscribeResponse) String() string {
 func (*SubscribeResponse) ProtoMessage() {}
 
 func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[13]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1685,7 @@ func (x *SubscribeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubscribeResponse.ProtoReflect.Descriptor instead.
 func (*SubscribeResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{13}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *SubscribeResponse) GetCursor() string {
@@ -1124,7 +1778,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1790,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[14]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1803,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{14}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Failure) GetInfo() *FrameInfo {
@@ -1179,7 +1833,7 @@ type Gap struct {
 
 func (x *Gap) Reset() {
 	*x = Gap{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1845,7 @@ func (x *Gap) String() string {
 func (*Gap) ProtoMessage() {}
 
 func (x *Gap) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[15]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1858,7 @@ func (x *Gap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gap.ProtoReflect.Descriptor instead.
 func (*Gap) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{15}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Gap) GetMissed() uint64 {
@@ -1233,7 +1887,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1245,7 +1899,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[16]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1258,7 +1912,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{16}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Held) GetInfo() *FrameInfo {
@@ -1283,7 +1937,7 @@ type ReplayRequest struct {
 
 func (x *ReplayRequest) Reset() {
 	*x = ReplayRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +1949,7 @@ func (x *ReplayRequest) String() string {
 func (*ReplayRequest) ProtoMessage() {}
 
 func (x *ReplayRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[17]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +1962,7 @@ func (x *ReplayRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayRequest.ProtoReflect.Descriptor instead.
 func (*ReplayRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{17}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{26}
 }
 
 type ReplayResponse struct {
@@ -1321,7 +1975,7 @@ type ReplayResponse struct {
 
 func (x *ReplayResponse) Reset() {
 	*x = ReplayResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1333,7 +1987,7 @@ func (x *ReplayResponse) String() string {
 func (*ReplayResponse) ProtoMessage() {}
 
 func (x *ReplayResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[18]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1346,7 +2000,7 @@ func (x *ReplayResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayResponse.ProtoReflect.Descriptor instead.
 func (*ReplayResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{18}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReplayResponse) GetFrames() uint64 {
@@ -1364,7 +2018,7 @@ type GetModelRequest struct {
 
 func (x *GetModelRequest) Reset() {
 	*x = GetModelRequest{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +2030,7 @@ func (x *GetModelRequest) String() string {
 func (*GetModelRequest) ProtoMessage() {}
 
 func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[19]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +2043,7 @@ func (x *GetModelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelRequest.ProtoReflect.Descriptor instead.
 func (*GetModelRequest) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{19}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{28}
 }
 
 type GetModelResponse struct {
@@ -1405,7 +2059,7 @@ type GetModelResponse struct {
 
 func (x *GetModelResponse) Reset() {
 	*x = GetModelResponse{}
-	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +2071,7 @@ func (x *GetModelResponse) String() string {
 func (*GetModelResponse) ProtoMessage() {}
 
 func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_sparsight_v1_detector_proto_msgTypes[20]
+	mi := &file_sparsight_v1_detector_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +2084,7 @@ func (x *GetModelResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetModelResponse.ProtoReflect.Descriptor instead.
 func (*GetModelResponse) Descriptor() ([]byte, []int) {
-	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{20}
+	return file_sparsight_v1_detector_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetModelResponse) GetModelId() string {
@@ -1465,12 +2119,13 @@ var File_sparsight_v1_detector_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"\n" +
-	"\x1bsparsight/v1/detector.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xd7\x01\n" +
+	"\x1bsparsight/v1/detector.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1dsparsight/v1/frame_info.proto\"\x91\x02\n" +
 	"\rIngestRequest\x12\x16\n" +
 	"\x05frame\x18\x01 \x01(\fH\x00R\x05frame\x12(\n" +
 	"\x04part\x18\x02 \x01(\v2\x12.sparsight.v1.PartH\x00R\x04part\x124\n" +
 	"\x06report\x18\x03 \x01(\v2\x1a.sparsight.v1.DeviceReportH\x00R\x06report\x12+\n" +
-	"\x04loss\x18\x04 \x01(\v2\x15.sparsight.v1.FailureH\x00R\x04loss\x12\x16\n" +
+	"\x04loss\x18\x04 \x01(\v2\x15.sparsight.v1.FailureH\x00R\x04loss\x128\n" +
+	"\bdeclined\x18\x06 \x01(\v2\x1a.sparsight.v1.DeclinedLookH\x00R\bdeclined\x12\x16\n" +
 	"\x06urgent\x18\x05 \x01(\bR\x06urgentB\t\n" +
 	"\acontent\"i\n" +
 	"\x04Part\x12\x16\n" +
@@ -1490,11 +2145,40 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"spool_fill\x18\x06 \x01(\x02R\tspoolFill\x120\n" +
 	"\x14oldest_frame_seconds\x18\a \x01(\rR\x12oldestFrameSeconds\x12(\n" +
 	"\x10set_aside_frames\x18\b \x01(\rR\x0esetAsideFrames\x12#\n" +
-	"\rfull_refusals\x18\t \x01(\x04R\ffullRefusals\"\x92\x01\n" +
+	"\rfull_refusals\x18\t \x01(\x04R\ffullRefusals\"\xc3\x01\n" +
 	"\x0eIngestResponse\x12\x1a\n" +
 	"\breceived\x18\x01 \x01(\x04R\breceived\x126\n" +
 	"\brefusals\x18\x02 \x03(\v2\x1a.sparsight.v1.RefusedFrameR\brefusals\x12,\n" +
-	"\x06resume\x18\x03 \x01(\v2\x14.sparsight.v1.ResumeR\x06resume\"U\n" +
+	"\x06resume\x18\x03 \x01(\v2\x14.sparsight.v1.ResumeR\x06resume\x12/\n" +
+	"\x06orders\x18\x04 \x03(\v2\x17.sparsight.v1.LookOrderR\x06orders\"\x83\x01\n" +
+	"\tLookOrder\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x06R\x06ticket\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12,\n" +
+	"\x06region\x18\x04 \x01(\v2\x14.sparsight.v1.RegionR\x06region\"W\n" +
+	"\fDeclinedLook\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\x06R\x06ticket\x12/\n" +
+	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\"R\n" +
+	"\x06Region\x12\f\n" +
+	"\x01x\x18\x01 \x01(\rR\x01x\x12\f\n" +
+	"\x01y\x18\x02 \x01(\rR\x01y\x12\x14\n" +
+	"\x05width\x18\x03 \x01(\rR\x05width\x12\x16\n" +
+	"\x06height\x18\x04 \x01(\rR\x06height\"\xac\x01\n" +
+	"\x11LookCloserRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1a\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12#\n" +
+	"\x03box\x18\x04 \x01(\v2\x11.sparsight.v1.BoxR\x03box\x12\x12\n" +
+	"\x04wait\x18\x05 \x01(\bR\x04wait\x12\x14\n" +
+	"\x05retry\x18\x06 \x01(\bR\x05retry\"<\n" +
+	"\x12LookCloserResponse\x12&\n" +
+	"\x04look\x18\x01 \x01(\v2\x12.sparsight.v1.LookR\x04look\"\xc1\x01\n" +
+	"\x04Look\x12-\n" +
+	"\x05order\x18\x01 \x01(\v2\x17.sparsight.v1.LookOrderR\x05order\x125\n" +
+	"\bask_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aaskTime\x12\x16\n" +
+	"\x05frame\x18\x03 \x01(\fH\x00R\x05frame\x121\n" +
+	"\arefusal\x18\x04 \x01(\v2\x15.sparsight.v1.RefusalH\x00R\arefusalB\b\n" +
+	"\x06answer\"U\n" +
 	"\fRefusedFrame\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x04R\x05index\x12/\n" +
 	"\arefusal\x18\x02 \x01(\v2\x15.sparsight.v1.RefusalR\arefusal\"T\n" +
@@ -1512,23 +2196,38 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"\n" +
 	"_min_score\">\n" +
 	"\x0eDetectResponse\x12,\n" +
-	"\x06result\x18\x01 \x01(\v2\x14.sparsight.v1.ResultR\x06result\"\x89\x01\n" +
+	"\x06result\x18\x01 \x01(\v2\x14.sparsight.v1.ResultR\x06result\"\xac\x01\n" +
 	"\x06Result\x12+\n" +
 	"\x04info\x18\x01 \x01(\v2\x17.sparsight.v1.FrameInfoR\x04info\x127\n" +
 	"\n" +
 	"detections\x18\x02 \x03(\v2\x17.sparsight.v1.DetectionR\n" +
 	"detections\x12\x19\n" +
-	"\bmodel_id\x18\x03 \x01(\tR\amodelId\"e\n" +
+	"\bmodel_id\x18\x03 \x01(\tR\amodelId\x12!\n" +
+	"\fwhy_unplaced\x18\x04 \x01(\tR\vwhyUnplaced\"\x9c\x01\n" +
 	"\tDetection\x12\x1d\n" +
 	"\n" +
 	"class_name\x18\x01 \x01(\tR\tclassName\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x02R\x05score\x12#\n" +
-	"\x03box\x18\x03 \x01(\v2\x11.sparsight.v1.BoxR\x03box\"E\n" +
+	"\x03box\x18\x03 \x01(\v2\x11.sparsight.v1.BoxR\x03box\x125\n" +
+	"\tfootprint\x18\x04 \x01(\v2\x17.sparsight.v1.FootprintR\tfootprint\"S\n" +
+	"\tFootprint\x12(\n" +
+	"\x05rings\x18\x01 \x03(\v2\x12.sparsight.v1.RingR\x05rings\x12\x1c\n" +
+	"\testimated\x18\x02 \x01(\bR\testimated\"D\n" +
+	"\x04Ring\x12\x1e\n" +
+	"\n" +
+	"longitudes\x18\x01 \x03(\x01R\n" +
+	"longitudes\x12\x1c\n" +
+	"\tlatitudes\x18\x02 \x03(\x01R\tlatitudes\"Z\n" +
+	"\x04Area\x12\x12\n" +
+	"\x04west\x18\x01 \x01(\x01R\x04west\x12\x14\n" +
+	"\x05south\x18\x02 \x01(\x01R\x05south\x12\x12\n" +
+	"\x04east\x18\x03 \x01(\x01R\x04east\x12\x14\n" +
+	"\x05north\x18\x04 \x01(\x01R\x05north\"E\n" +
 	"\x03Box\x12\x0e\n" +
 	"\x02x0\x18\x01 \x01(\x02R\x02x0\x12\x0e\n" +
 	"\x02y0\x18\x02 \x01(\x02R\x02y0\x12\x0e\n" +
 	"\x02x1\x18\x03 \x01(\x02R\x02x1\x12\x0e\n" +
-	"\x02y1\x18\x04 \x01(\x02R\x02y1\"\xa2\x02\n" +
+	"\x02y1\x18\x04 \x01(\x02R\x02y1\"\xca\x02\n" +
 	"\x10SubscribeRequest\x12 \n" +
 	"\tmin_score\x18\x01 \x01(\x02H\x01R\bminScore\x88\x01\x01\x12\x18\n" +
 	"\asources\x18\x02 \x03(\tR\asources\x12\x18\n" +
@@ -1537,7 +2236,8 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"from_start\x18\x04 \x01(\bH\x00R\tfromStart\x12#\n" +
 	"\fafter_cursor\x18\x05 \x01(\tH\x00R\vafterCursor\x129\n" +
 	"\tfrom_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampH\x00R\bfromTime\x12 \n" +
-	"\vcheckpoints\x18\a \x01(\bR\vcheckpointsB\a\n" +
+	"\vcheckpoints\x18\a \x01(\bR\vcheckpoints\x12&\n" +
+	"\x04area\x18\b \x01(\v2\x12.sparsight.v1.AreaR\x04areaB\a\n" +
 	"\x05startB\f\n" +
 	"\n" +
 	"_min_score\"\xe8\x01\n" +
@@ -1567,13 +2267,15 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"\aclasses\x18\x02 \x03(\tR\aclasses\x12\x1d\n" +
 	"\n" +
 	"profile_id\x18\x03 \x01(\tR\tprofileId\x12*\n" +
-	"\x11default_min_score\x18\x04 \x01(\x02R\x0fdefaultMinScore2\xff\x02\n" +
+	"\x11default_min_score\x18\x04 \x01(\x02R\x0fdefaultMinScore2\xd0\x03\n" +
 	"\x0fDetectorService\x12G\n" +
 	"\x06Ingest\x12\x1b.sparsight.v1.IngestRequest\x1a\x1c.sparsight.v1.IngestResponse(\x010\x01\x12C\n" +
 	"\x06Detect\x12\x1b.sparsight.v1.DetectRequest\x1a\x1c.sparsight.v1.DetectResponse\x12N\n" +
 	"\tSubscribe\x12\x1e.sparsight.v1.SubscribeRequest\x1a\x1f.sparsight.v1.SubscribeResponse0\x01\x12I\n" +
 	"\bGetModel\x12\x1d.sparsight.v1.GetModelRequest\x1a\x1e.sparsight.v1.GetModelResponse\x12C\n" +
-	"\x06Replay\x12\x1b.sparsight.v1.ReplayRequest\x1a\x1c.sparsight.v1.ReplayResponseB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
+	"\x06Replay\x12\x1b.sparsight.v1.ReplayRequest\x1a\x1c.sparsight.v1.ReplayResponse\x12O\n" +
+	"\n" +
+	"LookCloser\x12\x1f.sparsight.v1.LookCloserRequest\x1a .sparsight.v1.LookCloserResponseB?Z=github.com/sparsight/sparsight/proto/sparsight/v1;sparsightv1b\x06proto3"
 
 var (
 	file_sparsight_v1_detector_proto_rawDescOnce sync.Once
@@ -1587,67 +2289,90 @@ func file_sparsight_v1_detector_proto_rawDescGZIP() []byte {
 	return file_sparsight_v1_detector_proto_rawDescData
 }
 
-var file_sparsight_v1_detector_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_sparsight_v1_detector_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_sparsight_v1_detector_proto_goTypes = []any{
 	(*IngestRequest)(nil),         // 0: sparsight.v1.IngestRequest
 	(*Part)(nil),                  // 1: sparsight.v1.Part
 	(*DeviceReport)(nil),          // 2: sparsight.v1.DeviceReport
 	(*IngestResponse)(nil),        // 3: sparsight.v1.IngestResponse
-	(*RefusedFrame)(nil),          // 4: sparsight.v1.RefusedFrame
-	(*Resume)(nil),                // 5: sparsight.v1.Resume
-	(*Refusal)(nil),               // 6: sparsight.v1.Refusal
-	(*DetectRequest)(nil),         // 7: sparsight.v1.DetectRequest
-	(*DetectResponse)(nil),        // 8: sparsight.v1.DetectResponse
-	(*Result)(nil),                // 9: sparsight.v1.Result
-	(*Detection)(nil),             // 10: sparsight.v1.Detection
-	(*Box)(nil),                   // 11: sparsight.v1.Box
-	(*SubscribeRequest)(nil),      // 12: sparsight.v1.SubscribeRequest
-	(*SubscribeResponse)(nil),     // 13: sparsight.v1.SubscribeResponse
-	(*Failure)(nil),               // 14: sparsight.v1.Failure
-	(*Gap)(nil),                   // 15: sparsight.v1.Gap
-	(*Held)(nil),                  // 16: sparsight.v1.Held
-	(*ReplayRequest)(nil),         // 17: sparsight.v1.ReplayRequest
-	(*ReplayResponse)(nil),        // 18: sparsight.v1.ReplayResponse
-	(*GetModelRequest)(nil),       // 19: sparsight.v1.GetModelRequest
-	(*GetModelResponse)(nil),      // 20: sparsight.v1.GetModelResponse
-	(*FrameInfo)(nil),             // 21: sparsight.v1.FrameInfo
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*LookOrder)(nil),             // 4: sparsight.v1.LookOrder
+	(*DeclinedLook)(nil),          // 5: sparsight.v1.DeclinedLook
+	(*Region)(nil),                // 6: sparsight.v1.Region
+	(*LookCloserRequest)(nil),     // 7: sparsight.v1.LookCloserRequest
+	(*LookCloserResponse)(nil),    // 8: sparsight.v1.LookCloserResponse
+	(*Look)(nil),                  // 9: sparsight.v1.Look
+	(*RefusedFrame)(nil),          // 10: sparsight.v1.RefusedFrame
+	(*Resume)(nil),                // 11: sparsight.v1.Resume
+	(*Refusal)(nil),               // 12: sparsight.v1.Refusal
+	(*DetectRequest)(nil),         // 13: sparsight.v1.DetectRequest
+	(*DetectResponse)(nil),        // 14: sparsight.v1.DetectResponse
+	(*Result)(nil),                // 15: sparsight.v1.Result
+	(*Detection)(nil),             // 16: sparsight.v1.Detection
+	(*Footprint)(nil),             // 17: sparsight.v1.Footprint
+	(*Ring)(nil),                  // 18: sparsight.v1.Ring
+	(*Area)(nil),                  // 19: sparsight.v1.Area
+	(*Box)(nil),                   // 20: sparsight.v1.Box
+	(*SubscribeRequest)(nil),      // 21: sparsight.v1.SubscribeRequest
+	(*SubscribeResponse)(nil),     // 22: sparsight.v1.SubscribeResponse
+	(*Failure)(nil),               // 23: sparsight.v1.Failure
+	(*Gap)(nil),                   // 24: sparsight.v1.Gap
+	(*Held)(nil),                  // 25: sparsight.v1.Held
+	(*ReplayRequest)(nil),         // 26: sparsight.v1.ReplayRequest
+	(*ReplayResponse)(nil),        // 27: sparsight.v1.ReplayResponse
+	(*GetModelRequest)(nil),       // 28: sparsight.v1.GetModelRequest
+	(*GetModelResponse)(nil),      // 29: sparsight.v1.GetModelResponse
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*FrameInfo)(nil),             // 31: sparsight.v1.FrameInfo
 }
 var file_sparsight_v1_detector_proto_depIdxs = []int32{
 	1,  // 0: sparsight.v1.IngestRequest.part:type_name -> sparsight.v1.Part
 	2,  // 1: sparsight.v1.IngestRequest.report:type_name -> sparsight.v1.DeviceReport
-	14, // 2: sparsight.v1.IngestRequest.loss:type_name -> sparsight.v1.Failure
-	4,  // 3: sparsight.v1.IngestResponse.refusals:type_name -> sparsight.v1.RefusedFrame
-	5,  // 4: sparsight.v1.IngestResponse.resume:type_name -> sparsight.v1.Resume
-	6,  // 5: sparsight.v1.RefusedFrame.refusal:type_name -> sparsight.v1.Refusal
-	1,  // 6: sparsight.v1.Resume.unfinished:type_name -> sparsight.v1.Part
-	9,  // 7: sparsight.v1.DetectResponse.result:type_name -> sparsight.v1.Result
-	21, // 8: sparsight.v1.Result.info:type_name -> sparsight.v1.FrameInfo
-	10, // 9: sparsight.v1.Result.detections:type_name -> sparsight.v1.Detection
-	11, // 10: sparsight.v1.Detection.box:type_name -> sparsight.v1.Box
-	22, // 11: sparsight.v1.SubscribeRequest.from_time:type_name -> google.protobuf.Timestamp
-	9,  // 12: sparsight.v1.SubscribeResponse.result:type_name -> sparsight.v1.Result
-	14, // 13: sparsight.v1.SubscribeResponse.failure:type_name -> sparsight.v1.Failure
-	15, // 14: sparsight.v1.SubscribeResponse.gap:type_name -> sparsight.v1.Gap
-	16, // 15: sparsight.v1.SubscribeResponse.held:type_name -> sparsight.v1.Held
-	21, // 16: sparsight.v1.Failure.info:type_name -> sparsight.v1.FrameInfo
-	6,  // 17: sparsight.v1.Failure.refusal:type_name -> sparsight.v1.Refusal
-	21, // 18: sparsight.v1.Held.info:type_name -> sparsight.v1.FrameInfo
-	0,  // 19: sparsight.v1.DetectorService.Ingest:input_type -> sparsight.v1.IngestRequest
-	7,  // 20: sparsight.v1.DetectorService.Detect:input_type -> sparsight.v1.DetectRequest
-	12, // 21: sparsight.v1.DetectorService.Subscribe:input_type -> sparsight.v1.SubscribeRequest
-	19, // 22: sparsight.v1.DetectorService.GetModel:input_type -> sparsight.v1.GetModelRequest
-	17, // 23: sparsight.v1.DetectorService.Replay:input_type -> sparsight.v1.ReplayRequest
-	3,  // 24: sparsight.v1.DetectorService.Ingest:output_type -> sparsight.v1.IngestResponse
-	8,  // 25: sparsight.v1.DetectorService.Detect:output_type -> sparsight.v1.DetectResponse
-	13, // 26: sparsight.v1.DetectorService.Subscribe:output_type -> sparsight.v1.SubscribeResponse
-	20, // 27: sparsight.v1.DetectorService.GetModel:output_type -> sparsight.v1.GetModelResponse
-	18, // 28: sparsight.v1.DetectorService.Replay:output_type -> sparsight.v1.ReplayResponse
-	24, // [24:29] is the sub-list for method output_type
-	19, // [19:24] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	23, // 2: sparsight.v1.IngestRequest.loss:type_name -> sparsight.v1.Failure
+	5,  // 3: sparsight.v1.IngestRequest.declined:type_name -> sparsight.v1.DeclinedLook
+	10, // 4: sparsight.v1.IngestResponse.refusals:type_name -> sparsight.v1.RefusedFrame
+	11, // 5: sparsight.v1.IngestResponse.resume:type_name -> sparsight.v1.Resume
+	4,  // 6: sparsight.v1.IngestResponse.orders:type_name -> sparsight.v1.LookOrder
+	6,  // 7: sparsight.v1.LookOrder.region:type_name -> sparsight.v1.Region
+	12, // 8: sparsight.v1.DeclinedLook.refusal:type_name -> sparsight.v1.Refusal
+	20, // 9: sparsight.v1.LookCloserRequest.box:type_name -> sparsight.v1.Box
+	9,  // 10: sparsight.v1.LookCloserResponse.look:type_name -> sparsight.v1.Look
+	4,  // 11: sparsight.v1.Look.order:type_name -> sparsight.v1.LookOrder
+	30, // 12: sparsight.v1.Look.ask_time:type_name -> google.protobuf.Timestamp
+	12, // 13: sparsight.v1.Look.refusal:type_name -> sparsight.v1.Refusal
+	12, // 14: sparsight.v1.RefusedFrame.refusal:type_name -> sparsight.v1.Refusal
+	1,  // 15: sparsight.v1.Resume.unfinished:type_name -> sparsight.v1.Part
+	15, // 16: sparsight.v1.DetectResponse.result:type_name -> sparsight.v1.Result
+	31, // 17: sparsight.v1.Result.info:type_name -> sparsight.v1.FrameInfo
+	16, // 18: sparsight.v1.Result.detections:type_name -> sparsight.v1.Detection
+	20, // 19: sparsight.v1.Detection.box:type_name -> sparsight.v1.Box
+	17, // 20: sparsight.v1.Detection.footprint:type_name -> sparsight.v1.Footprint
+	18, // 21: sparsight.v1.Footprint.rings:type_name -> sparsight.v1.Ring
+	30, // 22: sparsight.v1.SubscribeRequest.from_time:type_name -> google.protobuf.Timestamp
+	19, // 23: sparsight.v1.SubscribeRequest.area:type_name -> sparsight.v1.Area
+	15, // 24: sparsight.v1.SubscribeResponse.result:type_name -> sparsight.v1.Result
+	23, // 25: sparsight.v1.SubscribeResponse.failure:type_name -> sparsight.v1.Failure
+	24, // 26: sparsight.v1.SubscribeResponse.gap:type_name -> sparsight.v1.Gap
+	25, // 27: sparsight.v1.SubscribeResponse.held:type_name -> sparsight.v1.Held
+	31, // 28: sparsight.v1.Failure.info:type_name -> sparsight.v1.FrameInfo
+	12, // 29: sparsight.v1.Failure.refusal:type_name -> sparsight.v1.Refusal
+	31, // 30: sparsight.v1.Held.info:type_name -> sparsight.v1.FrameInfo
+	0,  // 31: sparsight.v1.DetectorService.Ingest:input_type -> sparsight.v1.IngestRequest
+	13, // 32: sparsight.v1.DetectorService.Detect:input_type -> sparsight.v1.DetectRequest
+	21, // 33: sparsight.v1.DetectorService.Subscribe:input_type -> sparsight.v1.SubscribeRequest
+	28, // 34: sparsight.v1.DetectorService.GetModel:input_type -> sparsight.v1.GetModelRequest
+	26, // 35: sparsight.v1.DetectorService.Replay:input_type -> sparsight.v1.ReplayRequest
+	7,  // 36: sparsight.v1.DetectorService.LookCloser:input_type -> sparsight.v1.LookCloserRequest
+	3,  // 37: sparsight.v1.DetectorService.Ingest:output_type -> sparsight.v1.IngestResponse
+	14, // 38: sparsight.v1.DetectorService.Detect:output_type -> sparsight.v1.DetectResponse
+	22, // 39: sparsight.v1.DetectorService.Subscribe:output_type -> sparsight.v1.SubscribeResponse
+	29, // 40: sparsight.v1.DetectorService.GetModel:output_type -> sparsight.v1.GetModelResponse
+	27, // 41: sparsight.v1.DetectorService.Replay:output_type -> sparsight.v1.ReplayResponse
+	8,  // 42: sparsight.v1.DetectorService.LookCloser:output_type -> sparsight.v1.LookCloserResponse
+	37, // [37:43] is the sub-list for method output_type
+	31, // [31:37] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_sparsight_v1_detector_proto_init() }
@@ -1661,14 +2386,19 @@ func file_sparsight_v1_detector_proto_init() {
 		(*IngestRequest_Part)(nil),
 		(*IngestRequest_Report)(nil),
 		(*IngestRequest_Loss)(nil),
+		(*IngestRequest_Declined)(nil),
 	}
-	file_sparsight_v1_detector_proto_msgTypes[7].OneofWrappers = []any{}
-	file_sparsight_v1_detector_proto_msgTypes[12].OneofWrappers = []any{
+	file_sparsight_v1_detector_proto_msgTypes[9].OneofWrappers = []any{
+		(*Look_Frame)(nil),
+		(*Look_Refusal)(nil),
+	}
+	file_sparsight_v1_detector_proto_msgTypes[13].OneofWrappers = []any{}
+	file_sparsight_v1_detector_proto_msgTypes[21].OneofWrappers = []any{
 		(*SubscribeRequest_FromStart)(nil),
 		(*SubscribeRequest_AfterCursor)(nil),
 		(*SubscribeRequest_FromTime)(nil),
 	}
-	file_sparsight_v1_detector_proto_msgTypes[13].OneofWrappers = []any{
+	file_sparsight_v1_detector_proto_msgTypes[22].OneofWrappers = []any{
 		(*SubscribeResponse_Result)(nil),
 		(*SubscribeResponse_Failure)(nil),
 		(*SubscribeResponse_Gap)(nil),
@@ -1680,7 +2410,7 @@ func file_sparsight_v1_detector_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_sparsight_v1_detector_proto_rawDesc), len(file_sparsight_v1_detector_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,11 +19,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	DetectorService_Ingest_FullMethodName    = "/sparsight.v1.DetectorService/Ingest"
-	DetectorService_Detect_FullMethodName    = "/sparsight.v1.DetectorService/Detect"
-	DetectorService_Subscribe_FullMethodName = "/sparsight.v1.DetectorService/Subscribe"
-	DetectorService_GetModel_FullMethodName  = "/sparsight.v1.DetectorService/GetModel"
-	DetectorService_Replay_FullMethodName    = "/sparsight.v1.DetectorService/Replay"
+	DetectorService_Ingest_FullMethodName     = "/sparsight.v1.DetectorService/Ingest"
+	DetectorService_Detect_FullMethodName     = "/sparsight.v1.DetectorService/Detect"
+	DetectorService_Subscribe_FullMethodName  = "/sparsight.v1.DetectorService/Subscribe"
+	DetectorService_GetModel_FullMethodName   = "/sparsight.v1.DetectorService/GetModel"
+	DetectorService_Replay_FullMethodName     = "/sparsight.v1.DetectorService/Replay"
+	DetectorService_LookCloser_FullMethodName = "/sparsight.v1.DetectorService/LookCloser"
 )
 
 // DetectorServiceClient is the client API for DetectorService service.
@@ -43,6 +44,9 @@ type DetectorServiceClient interface {
 	GetModel(ctx context.Context, in *GetModelRequest, opts ...grpc.CallOption) (*GetModelResponse, error)
 	// Replay queues the frames that failed again. Each gives a new event.
 	Replay(ctx context.Context, in *ReplayRequest, opts ...grpc.CallOption) (*ReplayResponse, error)
+	// LookCloser asks a frame's encoder for a part of the original image, and says how that request
+	// stands. The request is on disk and outlives the call. Asking for the same part again joins it.
+	LookCloser(ctx context.Context, in *LookCloserRequest, opts ...grpc.CallOption) (*LookCloserResponse, error)
 }
 
 type detectorServiceClient struct {
@@ -115,6 +119,16 @@ func (c *detectorServiceClient) Replay(ctx context.Context, in *ReplayRequest, o
 	return out, nil
 }
 
+func (c *detectorServiceClient) LookCloser(ctx context.Context, in *LookCloserRequest, opts ...grpc.CallOption) (*LookCloserResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(LookCloserResponse)
+	err := c.cc.Invoke(ctx, DetectorService_LookCloser_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DetectorServiceServer is the server API for DetectorService service.
 // All implementations must embed UnimplementedDetectorServiceServer
 // for forward compatibility.
@@ -132,6 +146,9 @@ type DetectorServiceServer interface {
 	GetModel(context.Context, *GetModelRequest) (*GetModelResponse, error)
 	// Replay queues the frames that failed again. Each gives a new event.
 	Replay(context.Context, *ReplayRequest) (*ReplayResponse, error)
+	// LookCloser asks a frame's encoder for a part of the original image, and says how that request
+	// stands. The request is on disk and outlives the call. Asking for the same part again joins it.
+	LookCloser(context.Context, *LookCloserRequest) (*LookCloserResponse, error)
 	mustEmbedUnimplementedDetectorServiceServer()
 }
 
@@ -156,6 +173,9 @@ func (UnimplementedDetectorServiceServer) GetModel(context.Context, *GetModelReq
 }
 func (UnimplementedDetectorServiceServer) Replay(context.Context, *ReplayRequest) (*ReplayResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Replay not implemented")
+}
+func (UnimplementedDetectorServiceServer) LookCloser(context.Context, *LookCloserRequest) (*LookCloserResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method LookCloser not implemented")
 }
 func (UnimplementedDetectorServiceServer) mustEmbedUnimplementedDetectorServiceServer() {}
 func (UnimplementedDetectorServiceServer) testEmbeddedByValue()                         {}
@@ -250,6 +270,24 @@ func _DetectorService_Replay_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DetectorService_LookCloser_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(LookCloserRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DetectorServiceServer).LookCloser(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DetectorService_LookCloser_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DetectorServiceServer).LookCloser(ctx, req.(*LookCloserRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DetectorService_ServiceDesc is the grpc.ServiceDesc for DetectorService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -268,6 +306,10 @@ var DetectorService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Replay",
 			Handler:    _DetectorService_Replay_Handler,
+		},
+		{
+			MethodName: "LookCloser",
+			Handler:    _DetectorService_LookCloser_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
