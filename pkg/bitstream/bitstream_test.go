@@ -31,13 +31,13 @@ func TestQuantiserMatchesCasesWorkedByHand(t *testing.T) {
 		t.Errorf("got the levels %v", got)
 	}
 	half := slices.Index(sampling.Frequencies(16), image.Pt(8, 0))
-	if w := c.Weights(0); w[0] != 1 || w[1] != 1.125 || w[half] != 2 || !slices.Equal(c.Weights(2), w[:16]) {
+	if w := c.Weights(0); w[0] != 1 || w[1] != 1.09375 || w[half] != 1.75 || c.Weights(2)[0] != 115./256 {
 		t.Errorf("got the weights %v", w[:half+1])
 	}
-	// Steps are 64, 72, 72, 75.25 and 80, and zero reaches 0.65 of each but the first.
-	src := append(make([]float32, 0, 8), -33, 46, -47, 125, 51)
+	// Steps are 64, 70, 70, 72.5 and 76, and zero reaches 0.65 of each but the first.
+	src := append(make([]float32, 0, 8), -33, 45, -46, 125, 49)
 	got := c.Quantise(make([]int16, 8), src, 0, 96)
-	if !slices.Equal(got, []int16{-1, 0, -1, 2}) || c.Dequantise(2, 0, 3, 96) != 150.5 {
+	if !slices.Equal(got, []int16{-1, 0, -1, 2}) || c.Dequantise(2, 0, 3, 96) != 145 {
 		t.Errorf("got %v", got)
 	}
 }

@@ -28,6 +28,9 @@ type Tables struct {
 
 // NewTables returns tables that suit a DCT and need no images. A Fitter improves on them.
 func NewTables(blockSize int, counts [3]int) *Tables {
+	// The step grows by weightRise up to the frequency where an image of half the size would end.
+	// Chroma is small in orthonormal units, yet it tells a court from its surroundings, so it takes finer steps.
+	const weightRise, chromaWeight = 0.75, 0.45
 	t := &Tables{Frequencies: priorFrequencies()}
 	for level := range Levels {
 		t.Steps = append(t.Steps, int32(math.Round(fixedOne*math.Exp2(float64(level)/LevelsPerOctave))))
@@ -35,8 +38,10 @@ func NewTables(blockSize int, counts [3]int) *Tables {
 	frequencies := sampling.Frequencies(blockSize)[:slices.Max(counts[:])]
 	for c, count := range counts {
 		for _, f := range frequencies[:count] {
-			// The step has doubled at the frequency where an image of half the size would end.
-			weight := 1 + math.Hypot(float64(f.X), float64(f.Y))/float64(blockSize/2)
+			weight := 1 + weightRise*math.Hypot(float64(f.X), float64(f.Y))/float64(blockSize/2)
+			if c > 0 {
+				weight *= chromaWeight
+			}
 			t.Weights[c] = append(t.Weights[c], uint16(math.Round(fixedOne*weight)))
 		}
 		t.Taps = append(t.Taps, priorTaps[:]...)

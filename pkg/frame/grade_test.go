@@ -172,7 +172,7 @@ func TestTrialAgreesWithARealFrame(t *testing.T) {
 func TestTheLowerCeilingIsMetWithGrades(t *testing.T) {
 	e, img := NewEncoder(profile.Default(), WithGrader(byTexture(16))), scene(1000, 640, 4)
 	for o, want := range map[Options]int{
-		{MaxBytes: 900}: 900, {BitsPerPixel: 0.03}: 2400, {MaxBytes: 5000, BitsPerPixel: 1}: 5000,
+		{MaxBytes: 1200}: 1200, {BitsPerPixel: 0.03}: 2400, {MaxBytes: 5000, BitsPerPixel: 1}: 5000,
 		{MaxBytes: math.MaxInt, BitsPerPixel: 0.1}: 8000, {MaxBytes: 3000, Sampler: "entropy"}: 3000,
 	} {
 		if got := proto.Size(must(e.Encode(img, Header{}, o)).Frame); got > want || 100*got < 97*want {

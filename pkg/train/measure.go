@@ -11,10 +11,10 @@ import (
 
 // Each crop is quantised with a step drawn from a wide range, so that one model serves every rate.
 const (
-	finestStep, coarsestStep             = 24, 130 // about 0.5 to 0.1 bits per pixel
-	finestGradedStep, coarsestGradedStep = 14, 110 // about 0.15 to 0.015
+	finestStep, coarsestStep             = 16, 120 // about 0.8 to 0.1 bits per pixel
+	finestGradedStep, coarsestGradedStep = 14, 95 // about 0.16 to 0.018
 	// ungradedShare of crops take the entropy sampler even when there is a learned one, so that one model serves both.
-	ungradedShare = 0.2
+	ungradedShare = 0.35
 )
 
 // grade runs the sampler's network on the crops.
