@@ -21,8 +21,8 @@ import (
 	"github.com/sparsight/sparsight/pkg/train"
 )
 
-// Pace is the recipe's: a base that has seen no codec has more to learn than a finished model.
-const Pace = 0.5
+// Pace is gentle: over a few thousand steps, a faster one undoes more of the base than it can restore.
+const Pace = 0.15
 
 // Options describe a comparison.
 type Options struct {

@@ -21,7 +21,7 @@ import (
 )
 
 // FineTuningPace suits a run that starts from a trained model.
-const FineTuningPace = 0.4
+const FineTuningPace = 0.2
 
 // Recipe is everything, beside the data and the starting model, that decides a run's result.
 type Recipe struct {
