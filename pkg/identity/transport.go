@@ -36,6 +36,16 @@ func (id *Identity) ServerConfig(roles ...Role) *tls.Config {
 	}
 }
 
+// Trusts says why an open connection's peer is no longer trusted, if it has been revoked or has expired.
+func (id *Identity) Trusts(connection tls.ConnectionState) error {
+	return id.current().trusts(connection)
+}
+
+// Serves says whether the certificate is valid for a host.
+func (id *Identity) Serves(host string) bool {
+	return id.current().own.Leaf.VerifyHostname(host) == nil
+}
+
 // Credentials serve either end of a gRPC connection to peers of the given roles, or of any if
 // there are none. A connection is closed when its peer's certificate is revoked or expires.
 func (id *Identity) Credentials(roles ...Role) credentials.TransportCredentials {

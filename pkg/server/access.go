@@ -37,8 +37,10 @@ func (c Config) Check(role identity.Role) error {
 	if !c.secure() && !identity.IsLoopback(host) {
 		return needsTLS(c.Listen)
 	}
-	if host, _, err := net.SplitHostPort(c.MetricsListen); err == nil && c.Identity == nil && !identity.IsLoopback(host) {
-		return needsTLS(c.MetricsListen)
+	for _, address := range []string{c.MetricsListen, c.PageListen} {
+		if host, _, err := net.SplitHostPort(address); err == nil && c.Identity == nil && !identity.IsLoopback(host) {
+			return needsTLS(address)
+		}
 	}
 	if c.Identity != nil && c.Identity.Self().Role != role {
 		return fmt.Errorf("the certificate in --tls has the role %q, and this service needs %q", c.Identity.Self().Role, role)

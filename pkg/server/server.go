@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -44,7 +45,9 @@ type Config struct {
 	// DefaultMetricsListen, or a free port on that host if another instance has it.
 	MetricsListen        string
 	DefaultMetricsListen string
-	StopTimeout          time.Duration
+	// PageListen and DefaultPageListen are the same for the service's page. With neither, it is not served.
+	PageListen, DefaultPageListen string
+	StopTimeout                   time.Duration
 	// Identity turns mutual TLS on. Without one, the server listens on loopback only.
 	Identity *identity.Identity
 	// PlainLocal serves loopback addresses without TLS, though there is an Identity.
@@ -74,6 +77,9 @@ type API struct {
 	// Gates limit calls, by full method name.
 	Gates   map[string]*Gate
 	Options []grpc.ServerOption
+	// Page, unless nil, is for browsers. Under TLS, only PageCallers may see it.
+	Page        http.Handler
+	PageCallers []identity.Role
 }
 
 // Service implements the methods in its API's description.
@@ -96,7 +102,8 @@ type Server struct {
 	grpc     *grpc.Server
 	health   *health.Server
 	listener net.Listener
-	metrics  *metricsServer // nil when off
+	metrics  *webServer // nil when off
+	page     *webServer // nil when off
 	refused  *prometheus.CounterVec
 
 	// drained ends the health and reflection streams, for which GracefulStop would wait.
@@ -116,6 +123,12 @@ func Listen(config Config, service Service, log *zap.Logger, registry *prometheu
 	s := &Server{config: config, service: service, api: service.API(), log: log, listener: netutil.LimitListener(listener, maxConnections), health: health.NewServer()}
 	if s.metrics, err = listenForMetrics(config, log, registry); err != nil {
 		return nil, errors.Join(fmt.Errorf("metrics: %w", err), listener.Close())
+	}
+	if s.page, err = s.listenForPage(); err != nil {
+		if s.metrics != nil {
+			err = errors.Join(err, s.metrics.listener.Close())
+		}
+		return nil, errors.Join(fmt.Errorf("page: %w", err), listener.Close())
 	}
 	s.drained, s.markDrained = context.WithCancel(context.Background())
 	s.refused = promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
@@ -175,11 +188,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	group.Add(func() error { <-ctx.Done(); return nil }, func(error) { cancel() })
 	group.Add(func() error { return s.grpc.Serve(s.listener) }, func(error) { drainErr = s.stop() })
 	group.Add(func() error { return s.service.Run(background) }, func(error) { endBackground() })
-	if s.metrics != nil {
-		group.Add(s.metrics.serve, func(error) { s.metrics.close() })
+	for _, web := range []*webServer{s.metrics, s.page} {
+		if web != nil {
+			group.Add(web.serve, func(error) { web.close() })
+		}
 	}
 
-	s.log.Info("listening", zap.String("address", s.Addr()), zap.String("metrics", s.MetricsAddr()), zap.Bool("tls", s.config.secure()))
+	s.log.Info("listening", zap.String("address", s.Addr()), zap.String("metrics", s.MetricsAddr()), zap.String("page", s.PageURL()), zap.Bool("tls", s.config.secure()))
 	err := group.Run()
 	s.log.Info("stopped")
 	return errors.Join(err, drainErr)

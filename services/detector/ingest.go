@@ -47,6 +47,9 @@ type ingestion struct {
 	refusals []*sparsightv1.RefusedFrame
 	sent     uint64 // the count in the last answer
 	answered time.Time
+
+	// ordered holds the tickets that this stream has carried and that await an answer.
+	ordered map[uint64]bool
 }
 
 // Ingest implements sparsightv1.DetectorServiceServer. While a frame cannot be stored the stream is
@@ -110,10 +113,16 @@ func receive(stream sparsightv1.DetectorService_IngestServer) <-chan arrival {
 }
 
 func (in *ingestion) run(arrivals <-chan arrival, end context.CancelCauseFunc) error {
+	var asked <-chan struct{}
 	for {
 		var next arrival
 		select {
 		case next = <-arrivals:
+		case <-asked:
+			if err := in.order(); err != nil {
+				return err
+			}
+			continue
 		case <-in.ctx.Done():
 			return in.ctx.Err()
 		}
@@ -130,6 +139,9 @@ func (in *ingestion) run(arrivals <-chan arrival, end context.CancelCauseFunc) e
 			}
 			defer leave()
 			defer in.uploads.abandon(in.sender)
+			if in.keepReceipts { // Any other sender is a script, which has no originals.
+				asked = in.store.Asked(in.ctx, in.sender.Source)
+			}
 		}
 		if err := in.handle(next.request); err != nil {
 			return err
@@ -160,6 +172,8 @@ func (in *ingestion) handle(request *sparsightv1.IngestRequest) error {
 		return nil
 	case *sparsightv1.IngestRequest_Loss:
 		return in.loss(content.Loss)
+	case *sparsightv1.IngestRequest_Declined:
+		return in.declined(content.Declined)
 	case *sparsightv1.IngestRequest_Part:
 		var whole []byte
 		var bad error
@@ -203,6 +217,9 @@ func (in *ingestion) frame(data []byte, urgent bool) error {
 		in.refusals = append(in.refusals, &sparsightv1.RefusedFrame{Index: in.received, Refusal: event.GetFailure().GetRefusal()})
 		return nil
 	}
+	if f.GetParent() != nil {
+		return in.closerLook(f, data)
+	}
 	info := wire.Info(f, len(data))
 	info.Source = cmp.Or(in.caller.Name, info.GetSource())
 	queued := store.Frame{Key: store.Key(info.GetSource(), data), Info: info, Profile: f.GetProfileId(), Urgent: urgent, Data: data}
@@ -237,6 +254,13 @@ func (in *ingestion) loss(lost *sparsightv1.Failure) error {
 	info := cmp.Or(lost.GetInfo(), &sparsightv1.FrameInfo{})
 	info.Source = in.sender.Source
 	reason := lost.GetRefusal().GetMessage()
+	if info.GetSequence() == 0 {
+		// It may be a closer look, whose epoch is its ticket.
+		refusal := &sparsightv1.Look{Answer: &sparsightv1.Look_Refusal{Refusal: wire.Refusal(status.Error(codes.DataLoss, reason))}}
+		if awaited, err := in.answerLook(info.GetEpoch(), refusal); awaited || err != nil {
+			return err
+		}
+	}
 	key := store.Key(info.GetSource(), fmt.Appendf(nil, "%d %d %s", info.GetEpoch(), info.GetSequence(), reason))
 	return in.report(key, failure(info, status.Error(codes.DataLoss, reason)), in.metrics.lost)
 }

@@ -2,10 +2,12 @@
 package detector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,12 +18,15 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/device"
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
+	"github.com/sparsight/sparsight/services/detector/page"
 	"github.com/sparsight/sparsight/services/detector/store"
 )
 
@@ -30,6 +35,10 @@ const (
 	maxSubscribers   = 2048
 	// maxPixelsInWork bounds decoded frames. A frame of the largest size runs alone.
 	maxPixelsInWork = frame.MaxPixels
+
+	cpuWorkers = 8
+	// gpuWorkers lets one batch of frames gather while another runs.
+	gpuWorkers = 32
 )
 
 // Finder checks and decodes a frame and finds its objects, best first. It is called concurrently.
@@ -58,7 +67,7 @@ type Model struct {
 // Config sets up a Service.
 type Config struct {
 	Models ModelSource
-	// Workers is how many frames are in the models' hands at once.
+	// Workers is how many frames are in the models' hands at once. Zero suits the main model's device.
 	Workers int
 	Store   store.Config
 }
@@ -77,32 +86,40 @@ type Service struct {
 
 	workers, pixels, inHand *semaphore.Weighted
 
-	ingestGate, detectGate, subscribeGate *server.Gate
+	ingestGate, detectGate, subscribeGate, lookGate *server.Gate
 
 	stopping  context.Context
 	beginStop context.CancelFunc
 	// idle is closed once a stopping service has finished the frames in hand.
 	idle chan struct{}
+	// fault is set once the device has failed, which only a restart cures.
+	fault atomic.Pointer[error]
 }
 
 // New loads the models and opens the store. The caller must Close the service.
 func New(ctx context.Context, config Config, log *zap.Logger, registry prometheus.Registerer) (*Service, error) {
-	if config.Workers <= 0 {
-		return nil, errors.New("the number of workers must be above zero")
+	if config.Workers < 0 {
+		return nil, errors.New("the number of workers cannot be negative")
 	}
-	s := &Service{
-		log: log, models: &models{source: config.Models, log: log}, fleet: newFleet(), uploads: newUploads(maxUploadBytes), idle: make(chan struct{}),
-		workers: semaphore.NewWeighted(int64(config.Workers)), pixels: semaphore.NewWeighted(maxPixelsInWork),
-		inHand:        semaphore.NewWeighted(int64(inHandPerWorker * config.Workers)),
-		ingestGate:    server.NewGate(server.Limit{Running: maxIngestStreams}),
-		detectGate:    server.NewGate(server.Limit{Running: 8, Waiting: 256, Timeout: 10 * time.Minute}),
-		subscribeGate: server.NewGate(server.Limit{Running: maxSubscribers}),
-	}
-	s.stopping, s.beginStop = context.WithCancel(context.Background())
-	err := s.models.reload()
+	loaded := &models{source: config.Models, log: log}
+	err := loaded.reload()
 	if err != nil {
 		return nil, err
 	}
+	workers := int64(cmp.Or(config.Workers, cpuWorkers))
+	if config.Workers == 0 && loaded.all()[0].Device == string(device.CUDA) {
+		workers = gpuWorkers
+	}
+	s := &Service{
+		log: log, models: loaded, fleet: newFleet(), uploads: newUploads(maxUploadBytes), idle: make(chan struct{}),
+		workers: semaphore.NewWeighted(workers), pixels: semaphore.NewWeighted(maxPixelsInWork),
+		inHand:        semaphore.NewWeighted(inHandPerWorker * workers),
+		ingestGate:    server.NewGate(server.Limit{Running: maxIngestStreams}),
+		detectGate:    server.NewGate(server.Limit{Running: max(cpuWorkers, workers), Waiting: 256, Timeout: 10 * time.Minute}),
+		subscribeGate: server.NewGate(server.Limit{Running: maxSubscribers}),
+		lookGate:      server.NewGate(server.Limit{Running: maxLookCalls, Timeout: time.Minute}),
+	}
+	s.stopping, s.beginStop = context.WithCancel(context.Background())
 	if s.store, err = store.Open(ctx, config.Store, log); err != nil {
 		return nil, err
 	}
@@ -126,18 +143,21 @@ func (s *Service) API() server.API {
 		Description: &sparsightv1.DetectorService_ServiceDesc,
 		Role:        identity.Detector,
 		Callers: map[string][]identity.Role{
-			sparsightv1.DetectorService_Ingest_FullMethodName:    {identity.Device},
-			sparsightv1.DetectorService_Detect_FullMethodName:    readers,
-			sparsightv1.DetectorService_Subscribe_FullMethodName: readers,
-			sparsightv1.DetectorService_GetModel_FullMethodName:  readers,
-			sparsightv1.DetectorService_Replay_FullMethodName:    {identity.Operator},
+			sparsightv1.DetectorService_Ingest_FullMethodName:     {identity.Device},
+			sparsightv1.DetectorService_Detect_FullMethodName:     readers,
+			sparsightv1.DetectorService_Subscribe_FullMethodName:  readers,
+			sparsightv1.DetectorService_GetModel_FullMethodName:   readers,
+			sparsightv1.DetectorService_LookCloser_FullMethodName: readers,
+			sparsightv1.DetectorService_Replay_FullMethodName:     {identity.Operator},
 		},
 		Gates: map[string]*server.Gate{
-			sparsightv1.DetectorService_Ingest_FullMethodName:    s.ingestGate,
-			sparsightv1.DetectorService_Detect_FullMethodName:    s.detectGate,
-			sparsightv1.DetectorService_Replay_FullMethodName:    s.detectGate,
-			sparsightv1.DetectorService_Subscribe_FullMethodName: s.subscribeGate,
+			sparsightv1.DetectorService_Ingest_FullMethodName:     s.ingestGate,
+			sparsightv1.DetectorService_Detect_FullMethodName:     s.detectGate,
+			sparsightv1.DetectorService_Replay_FullMethodName:     s.detectGate,
+			sparsightv1.DetectorService_Subscribe_FullMethodName:  s.subscribeGate,
+			sparsightv1.DetectorService_LookCloser_FullMethodName: s.lookGate,
 		},
+		Page: page.New(station{s}), PageCallers: readers,
 		Options: []grpc.ServerOption{
 			grpc.MaxRecvMsgSize(wire.MaxMessageBytes),
 			// Encoders fit their own window to the link, so gRPC need not spend bytes on probing it.
@@ -147,13 +167,20 @@ func (s *Service) API() server.API {
 }
 
 // Run implements server.Service. It works through the queue, and follows the log.
+// It fails if the device does, so that the process ends and can be started again.
 func (s *Service) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	defer context.AfterFunc(ctx, s.beginStop)()
 	var follower sync.WaitGroup
 	follower.Go(func() { s.tail.follow(ctx) })
 	s.work(ctx)
 	close(s.idle)
-	follower.Wait()
+	defer follower.Wait()
+	if fault := s.fault.Load(); fault != nil {
+		cancel()
+		return *fault
+	}
 	return nil
 }
 
@@ -240,6 +267,13 @@ func (s *Service) detect(ctx context.Context, f *sparsightv1.Frame, info *sparsi
 		}
 	}()
 	found, err := m.Detect(ctx, f, max(minScore, m.LeastScore))
+	if errors.Is(err, engine.ErrDeviceFault) {
+		if s.fault.CompareAndSwap(nil, new(err)) {
+			s.log.Error("the device has failed: stopping, with its frames left in the queue", zap.Error(err))
+		}
+		s.beginStop()
+		return nil, server.Stopping()
+	}
 	if err != nil {
 		return nil, err
 	}

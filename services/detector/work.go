@@ -88,6 +88,9 @@ func (s *Service) workLane(ctx, taking context.Context, lane store.Lane) {
 			defer done()
 			event, err := s.outcome(ctx, job)
 			s.workers.Release(1)
+			if event.GetResult() != nil {
+				s.store.Keep(ctx, job.Frame)
+			}
 			await()
 			if err != nil || s.settle(ctx, job, event) != nil {
 				job.Return()
@@ -152,7 +155,7 @@ func (s *Service) outcome(ctx context.Context, job *store.Job) (*sparsightv1.Sub
 		switch {
 		case err == nil:
 			return &sparsightv1.SubscribeResponse{Event: &sparsightv1.SubscribeResponse_Result{Result: result}}, nil
-		case ctx.Err() != nil || errors.Is(err, frame.ErrUnknownProfile):
+		case ctx.Err() != nil || s.fault.Load() != nil || errors.Is(err, frame.ErrUnknownProfile):
 			return nil, err
 		case attempt == attempts || errors.Is(err, frame.ErrMalformed):
 			return failure(job.Info, err), nil

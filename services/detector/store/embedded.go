@@ -14,8 +14,9 @@ import (
 )
 
 // A failed write stops a stream until the server restarts, so writes leave the disk this much.
-// Frames stop first, so that those in the queue can still be finished.
+// Frames for previews stop first, and then new frames, so that those in the queue can still be finished.
 const (
+	keptReserve  = 256 << 20
 	frameReserve = 16 << 20
 	eventReserve = 4 << 20
 )

@@ -48,6 +48,8 @@ type Entry struct {
 	Missed uint64
 	// Event is nil for a step that holds none. Readers share it, and must not change it.
 	Event *sparsightv1.SubscribeResponse
+	// Key is the one that the event was appended with.
+	Key string
 }
 
 // Append syncs an event to the log, unless the log holds one with this key.
@@ -107,7 +109,8 @@ func (s *Store) Read(ctx context.Context, after Cursor) (*Entry, error) {
 		return nil, err
 	}
 	entry := &Entry{Cursor: Cursor{after.Log, message.Sequence, message.Time.UnixNano()}, Missed: message.Sequence - after.Sequence - 1}
-	if !strings.HasPrefix(message.Subject, logSubjects+".event.") {
+	var isEvent bool
+	if entry.Key, isEvent = strings.CutPrefix(message.Subject, logSubjects+".event."); !isEvent {
 		return entry, nil
 	}
 	data, err := s.events.whole(ctx, message.Header, message.Data)

@@ -59,8 +59,11 @@ func (s *Store) putOnce(ctx context.Context, to *stream, subject string, header 
 // publishOnce relies on the subject and not on NATS's duplicate window, which is short and can be forgotten.
 func (s *Store) publishOnce(ctx context.Context, to *stream, message *nats.Msg) (stored bool, err error) {
 	reserve := eventReserve
-	if to == s.queue {
+	switch to {
+	case s.queue, s.looks:
 		reserve = frameReserve
+	case s.kept:
+		reserve = keptReserve
 	}
 	if err := s.embedded.checkRoom(reserve + len(message.Data)); err != nil {
 		return false, err
@@ -73,7 +76,7 @@ func (s *Store) publishOnce(ctx context.Context, to *stream, message *nats.Msg) 
 			return false, nil
 		}
 	}
-	if err == nil {
+	if err == nil && to != s.kept {
 		err = s.embedded.sound()
 	}
 	return err == nil, err
@@ -104,6 +107,19 @@ func (in *stream) whole(ctx context.Context, header nats.Header, data []byte) ([
 		data = append(data, piece.Data...)
 	}
 	return data, nil
+}
+
+// get returns what putOnce was given for a subject, or nil.
+func (in *stream) get(ctx context.Context, subject string) ([]byte, error) {
+	message, err := in.GetLastMsgForSubject(ctx, subject)
+	var data []byte
+	if err == nil {
+		data, err = in.whole(ctx, message.Header, message.Data)
+	}
+	if errors.Is(err, jetstream.ErrMsgNotFound) || errors.Is(err, ErrPiecesGone) {
+		return nil, nil
+	}
+	return data, err
 }
 
 func (in *stream) dropPieces(ctx context.Context, header nats.Header) error {

@@ -25,11 +25,14 @@ const (
 	logSubjects      = "sparsight.log"
 	failedSubjects   = "sparsight.failed"
 	receiptsSubjects = "sparsight.receipts"
+	keptSubjects     = "sparsight.kept"
+	looksSubjects    = "sparsight.looks"
 
 	// NATS indexes subjects in memory, so counts are limited as well as bytes.
 	maxQueueMessages = 1 << 18
 	maxLogMessages   = 1 << 20
 	maxFailedBytes   = 256 << 20
+	maxLooksBytes    = 256 << 20
 	maxSenders       = 1 << 16
 
 	requestTimeout = 5 * time.Second
@@ -54,6 +57,8 @@ type Limits struct {
 	SourceBytes  int64
 	LogBytes     int64
 	LogAge       time.Duration
+	// KeptBytes bounds the frames that are kept for previews. Zero keeps none.
+	KeptBytes int64
 }
 
 // Store is safe for concurrent use. A method that fails may be called again: none does harm twice.
@@ -64,15 +69,15 @@ type Store struct {
 	conn     *nats.Conn
 	js       jetstream.JetStream
 
-	queue, events, failed, receipts *stream
-	shares                          shares
+	queue, events, failed, receipts, kept, looks *stream
+	shares                                       shares
 	// appended wakes the log's reader.
 	appended chan struct{}
 	up       atomic.Bool
 	close    func()
 }
 
-// stream is one of the four.
+// stream is one of the six.
 type stream struct {
 	jetstream.Stream
 	prefix string
@@ -110,6 +115,12 @@ func Open(ctx context.Context, config Config, log *zap.Logger) (_ *Store, err er
 	s.events = s.describe("SPARSIGHT_LOG", logSubjects, jetstream.StreamConfig{MaxBytes: config.LogBytes, MaxMsgs: maxLogMessages, MaxAge: config.LogAge})
 	s.failed = s.describe("SPARSIGHT_FAILED", failedSubjects, jetstream.StreamConfig{MaxBytes: maxFailedBytes, MaxMsgs: maxQueueMessages})
 	s.receipts = s.describe("SPARSIGHT_RECEIPTS", receiptsSubjects, jetstream.StreamConfig{MaxMsgsPerSubject: 1, MaxMsgs: maxSenders, MaxBytes: maxSenders << 10})
+	s.kept = s.describe("SPARSIGHT_KEPT", keptSubjects, jetstream.StreamConfig{MaxBytes: max(1, config.KeptBytes), MaxMsgs: maxQueueMessages, MaxAge: config.LogAge})
+	if s.embedded != nil {
+		// A preview is not worth a sync. NATS cannot leave it out of a replicated stream.
+		s.kept.config.PersistMode = jetstream.AsyncPersistMode
+	}
+	s.looks = s.describe("SPARSIGHT_LOOKS", looksSubjects, jetstream.StreamConfig{MaxBytes: maxLooksBytes, MaxMsgs: maxQueueMessages, MaxAge: config.LogAge})
 	// A cluster that is starting takes a while to elect its leaders.
 	patience, stop := context.WithTimeout(ctx, time.Minute)
 	defer stop()
@@ -176,7 +187,9 @@ func (s *Store) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Store) streams() []*stream { return []*stream{s.queue, s.events, s.failed, s.receipts} }
+func (s *Store) streams() []*stream {
+	return []*stream{s.queue, s.events, s.failed, s.receipts, s.kept, s.looks}
+}
 
 func (s *Store) describe(name, prefix string, config jetstream.StreamConfig) *stream {
 	config.Name, config.Subjects, config.Storage, config.Replicas = name, []string{prefix + ".>"}, jetstream.FileStorage, 1
