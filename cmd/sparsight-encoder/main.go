@@ -4,8 +4,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/alecthomas/kong"
 
@@ -20,11 +22,14 @@ import (
 )
 
 type command struct {
-	Listen   string `default:"${listen}" placeholder:"ADDR" help:"Address for gRPC (default: ${default})."`
-	Detector string `default:"${detector}" placeholder:"ADDR" help:"The detector that frames go to (default: ${default})."`
-	Source   string `placeholder:"NAME" help:"This device's name in its frames (default: its certificate's, or the host name)."`
-	program.ProfileFlags
+	Listen      string        `default:"${listen}" placeholder:"ADDR" help:"Address for gRPC (default: ${default})."`
+	Detector    string        `default:"${detector}" placeholder:"ADDR" help:"The detector that frames go to (default: ${default})."`
+	Source      string        `placeholder:"NAME" help:"This device's name in its frames (default: its certificate's, or the host name)."`
+	Watch       string        `type:"path" placeholder:"DIR" help:"Also encode each image that appears in this folder, or in one inside it."`
+	WatchSettle time.Duration `default:"2s" help:"How long a watched file must stay the same before it is read."`
+	program.KitFlags
 	program.SamplingFlags
+	program.BandFlags
 	Workers     int             `default:"4" help:"Images received and encoded at once."`
 	SpoolFrames int             `default:"100000" help:"Most frames kept for the detector."`
 	SpoolMiB    uint32          `name:"spool-mib" default:"512" help:"Most bytes of frames kept for the detector."`
@@ -37,7 +42,10 @@ type command struct {
 }
 
 func (c *command) Run(ctx context.Context) error {
-	sensing, err := c.LoadProfile()
+	if c.WatchSettle <= 0 {
+		return errors.New("--watch-settle must be above zero")
+	}
+	kit, err := c.LoadKit()
 	if err != nil {
 		return err
 	}
@@ -61,7 +69,8 @@ func (c *command) Run(ctx context.Context) error {
 	defer dir.Close()
 	log, registry := c.Server.Logger(), server.NewRegistry()
 	service, err := encoder.New(encoder.Config{
-		Detector: target, Source: source, Version: program.Version(), Profile: sensing, Options: c.Options(), Workers: c.Workers,
+		Detector: target, Source: source, Version: program.Version(), Workers: c.Workers,
+		Kit: kit, Options: c.Options(), Bands: c.Bands, Watch: c.Watch, WatchSettle: c.WatchSettle,
 		Folder: dir.Path, Spool: spool.Limits{Frames: c.SpoolFrames, Bytes: int64(c.SpoolMiB) << 20},
 		LinkRate: float64(c.LinkRate), NewestFirst: c.NewestFirst,
 	}, log, registry)

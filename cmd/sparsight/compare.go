@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/compare"
-	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/train"
@@ -17,7 +18,8 @@ import (
 type compareCommand struct {
 	Base        string        `required:"" type:"path" placeholder:"MODEL" help:"A detector from train --uncoded, which every contender fine-tunes."`
 	Data        string        `required:"" env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"Labels to train on."`
-	Val         string        `required:"" placeholder:"LABELS" help:"Labels to measure on."`
+	Val         string        `placeholder:"LABELS" help:"Labels to measure on (default: a split of --data)."`
+	Split       string        `default:"val" enum:"val,test" help:"The split to measure on: val or test."`
 	Output      string        `short:"o" required:"" placeholder:"DIR" help:"Folder for the models, the results and the plot. What it holds is reused."`
 	Steps       int           `default:"3000" help:"Training steps for each detector."`
 	Only        []string      `env:"SPARSIGHT_COMPARE_ONLY" placeholder:"NAME" help:"Work on these only: sparsight, sparsight-SAMPLER, or jpeg, webp, jpeg2000 or avif, each also with -half."`
@@ -40,11 +42,14 @@ func (c *compareCommand) Run(ctx context.Context) (err error) {
 	if options.Base, err = model.Load(c.Base); err != nil {
 		return err
 	}
-	if options.Job.Data, err = dataset.Load(c.Data, ""); err != nil {
+	if options.Job.Data, err = loadLabels(c.Data, "", "train"); err != nil {
 		return err
 	}
-	if options.Val, err = dataset.Load(c.Val, ""); err != nil {
+	if options.Val, err = loadLabels(cmp.Or(c.Val, c.Data), "", c.Split); err != nil {
 		return err
+	}
+	if c.Val == "" && shareAnImage(options.Job.Data, options.Val) {
+		return fmt.Errorf("%s has no %s split apart from its training images: give --val", c.Data, c.Split)
 	}
 	for _, input := range batch.Images(c.Backgrounds) {
 		if input.Err != nil {

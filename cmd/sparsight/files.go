@@ -2,85 +2,107 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/sparsight/sparsight/pkg/batch"
-	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/inspect"
 	"github.com/sparsight/sparsight/pkg/program"
+	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/services/demo"
-	"github.com/sparsight/sparsight/services/detector"
 )
 
 type encodeCommand struct {
-	Images []string `arg:"" name:"image" help:"JPEG or PNG files, or folders of them."`
+	Images []string `arg:"" name:"image" help:"${formats} files, or folders of them."`
 	Output string   `short:"o" required:"" placeholder:"DIR" help:"Folder for NAME.sps."`
 	program.SamplingFlags
-	program.ProfileFlags
+	program.KitFlags
+	imageFlags
 }
 
 func (c *encodeCommand) Run(ctx context.Context) error {
-	sensing, err := c.LoadProfile()
+	kit, err := c.LoadKit()
 	if err != nil {
 		return err
 	}
-	encoding := batch.Encoding{Encoder: frame.NewEncoder(sensing), Options: c.Options()}
+	encoding, err := newEncoding(kit, c.Options(), c.reading())
+	if err != nil {
+		return err
+	}
 	return batch.Encode(ctx, formatFlags{}.console(), batch.Images(c.Images), encoding, c.Output)
 }
 
 type detectCommand struct {
-	Files    []string      `arg:"" name:"file" help:"JPEG, PNG or .sps files, or folders of them."`
+	Files    []string      `arg:"" name:"file" help:".sps, ${formats} files, or folders of them."`
 	MinScore program.Score `default:"${min_score}" placeholder:"S" help:"Lowest score to report (default: ${default})."`
-	Draw     string        `placeholder:"DIR" help:"Folder for NAME.png with the boxes. A .sps file holds no picture, so its boxes go on black."`
-	formatFlags
-	detector.ModelFlags
-	program.SamplingFlags
+	Draw     string        `placeholder:"DIR" help:"Folder for NAME.png with the boxes. Those of a .sps file go on its preview."`
+	Format   report.Format `default:"table" enum:"table,json,geojson,csv,coco" help:"Output: table, json (lines), geojson, csv or coco."`
+	Data     string        `env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"With --format coco, the labels whose ids to use."`
+	Split    string        `enum:",train,val,test" default:"" placeholder:"NAME" help:"Their split, if they have several: train, val or test."`
+	localFlags
+	imageFlags
+}
+
+func (c *detectCommand) Validate() error {
+	if c.Format == report.COCO && c.Data == "" {
+		return errors.New("--format coco needs --data, the labels whose image and category ids it uses")
+	}
+	return nil
 }
 
 func (c *detectCommand) Run(ctx context.Context) error {
-	model, err := c.Load()
+	labels, err := c.labels()
 	if err != nil {
 		return err
 	}
-	pipeline := localPipeline(model, c.Options(), float32(c.MinScore))
-	_, err = batch.Detect(ctx, c.console(), batch.ImagesAndFrames(c.Files), pipeline, c.Draw)
+	pipeline, model, err := c.localPipeline(c.reading())
+	if err != nil {
+		return err
+	}
+	pipeline.MinScore, pipeline.NeedsPlace = float32(c.MinScore), c.Format == report.GeoJSON
+	_, err = batch.Detect(ctx, console(c.Format), batch.ImagesAndFrames(c.Files), pipeline,
+		batch.Outputs{DrawFolder: c.Draw, Bands: c.Bands, Profile: model.Profile, Labels: labels})
 	return err
 }
 
-func localPipeline(model detector.Model, options frame.Options, minScore float32) batch.Local {
-	return batch.Local{
-		Encoding: batch.Encoding{Encoder: frame.NewEncoder(model.Profile), Options: options},
-		Detect:   model.Detect, ModelClasses: model.Classes, MinScore: minScore,
+func (c *detectCommand) labels() (set *dataset.Set, err error) {
+	switch {
+	case c.Format != report.COCO:
+	case c.Split != "":
+		set, err = loadLabels(c.Data, "", c.Split)
+	default:
+		set, err = dataset.LoadLabels(c.Data)
 	}
+	return set, err
 }
 
 type inspectCommand struct {
-	Files []string `arg:"" optional:"" name:"file" help:".sps, model or profile files, or folders of .sps files (default: the built-in model)."`
+	Files []string `arg:"" optional:"" name:"file" help:".sps, model or sampler files, or folders of .sps files (default: the built-in model)."`
 	formatFlags
-	program.ProfileFlags
+	program.KitFlags
 }
 
 func (c *inspectCommand) Run(ctx context.Context) error {
 	if len(c.Files) == 0 {
 		return inspect.DefaultModel(c.console())
 	}
-	sensing, err := c.LoadProfile()
+	kit, err := c.LoadKit()
 	if err != nil {
 		return err
 	}
-	return inspect.Files(ctx, c.console(), c.Files, sensing)
+	return inspect.Files(ctx, c.console(), c.Files, kit.Profile)
 }
 
 type demoCommand struct {
 	Images string `type:"path" placeholder:"DIR" help:"Your own images (default: four drawn scenes)."`
 	Output string `short:"o" default:"out/demo" placeholder:"DIR" help:"Folder for the pictures (default: ${default})."`
-	detector.ModelFlags
-	program.SamplingFlags
+	localFlags
 }
 
 func (c *demoCommand) Run(ctx context.Context) error {
-	model, err := c.Load()
+	model, kit, err := c.load()
 	if err != nil {
 		return err
 	}
-	return demo.Run(ctx, formatFlags{}.console(), demo.Config{Images: c.Images, Output: c.Output, Model: model, Options: c.Options()})
+	return demo.Run(ctx, formatFlags{}.console(), demo.Config{Images: c.Images, Output: c.Output, Model: model, Kit: kit, Options: c.Options()})
 }

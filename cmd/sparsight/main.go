@@ -10,6 +10,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/detect"
 	"github.com/sparsight/sparsight/pkg/program"
+	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/wire"
 )
@@ -22,7 +23,7 @@ type commands struct {
 	Watch   watchCommand   `cmd:"" help:"Print what a running detector finds."`
 	Replay  replayCommand  `cmd:"" help:"Make a running detector try its failed frames again."`
 	Certs   certsCommand   `cmd:"" help:"Make a CA, and issue and revoke certificates."`
-	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and profile files."`
+	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and sampler files."`
 	Preview previewCommand `cmd:"" help:"Draw a rough picture from a .sps file, and where its bits went."`
 	Train   trainCommand   `cmd:"" help:"Train a model, or fine-tune one, on labelled images."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
@@ -35,12 +36,14 @@ type formatFlags struct {
 	Format report.Format `default:"table" enum:"table,json" help:"Output: a table for people, or json lines."`
 }
 
-func (f formatFlags) console() batch.Console {
-	return batch.Console{Out: os.Stdout, Err: os.Stderr, Format: f.Format}
+func (f formatFlags) console() batch.Console { return console(f.Format) }
+
+func console(format report.Format) batch.Console {
+	return batch.Console{Out: os.Stdout, Err: os.Stderr, Format: format}
 }
 
 func main() {
 	program.Main("sparsight", "Finds objects in aerial images from a few kilobytes of block measurements.", &commands{}, kong.Vars{
-		"encoder": wire.EncoderAddress, "detector": wire.DetectorAddress, "min_score": fmt.Sprint(detect.DefaultMinScore),
+		"formats": raster.Formats, "encoder": wire.EncoderAddress, "detector": wire.DetectorAddress, "min_score": fmt.Sprint(detect.DefaultMinScore),
 	})
 }

@@ -11,15 +11,15 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/preview"
+	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/raster"
-	"github.com/sparsight/sparsight/pkg/sampler"
 )
 
 type previewCommand struct {
 	File   string `arg:"" help:"A .sps file."`
 	Output string `short:"o" required:"" placeholder:"OUT.png" help:"The picture to write."`
 	Bits   string `placeholder:"OUT.png" help:"Also write a picture of where the bits went."`
-	Model  string `type:"path" placeholder:"FILE" help:"The model or sampler file that the frame was encoded with (default: the built-in one)."`
+	program.KitFlags
 }
 
 func (c *previewCommand) Validate() error {
@@ -35,11 +35,7 @@ func (c *previewCommand) Validate() error {
 }
 
 func (c *previewCommand) Run() error {
-	load := sampler.Default
-	if c.Model != "" {
-		load = func() (sampler.Kit, error) { return sampler.Load(c.Model) }
-	}
-	kit, err := load()
+	kit, err := c.LoadKit()
 	if err != nil {
 		return err
 	}
@@ -52,7 +48,7 @@ func (c *previewCommand) Run() error {
 	}
 	decoded, err := frame.Decode(f, kit.Profile, 0)
 	if errors.Is(err, frame.ErrUnknownProfile) {
-		return fmt.Errorf("%s: %w: give its model with --model", c.File, err)
+		return fmt.Errorf("%s: %w: give its model with --sampler-file", c.File, err)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", c.File, err)
 	}

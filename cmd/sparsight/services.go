@@ -11,8 +11,10 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/client"
+	"github.com/sparsight/sparsight/pkg/geo"
 	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 	"github.com/sparsight/sparsight/services/detector/store"
 )
@@ -37,10 +39,11 @@ func (f detectorFlags) connect(ctx context.Context) (*client.Detector, error) {
 }
 
 type sendCommand struct {
-	Images  []string `arg:"" name:"image" help:"JPEG or PNG files, or folders of them."`
+	Images  []string `arg:"" name:"image" help:"${formats} files, or folders of them."`
 	Encoder string   `default:"${encoder}" placeholder:"ADDR" help:"The encoder (default: ${default})."`
 	Urgent  bool     `help:"Put these frames ahead of the backlog."`
 	program.SamplingFlags
+	imageFlags
 	callFlags
 }
 
@@ -54,7 +57,9 @@ func (c *sendCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer encoder.Close()
-	return batch.Send(ctx, formatFlags{}.console(), batch.Images(c.Images), batch.Sending{Encoder: encoder, Sampling: c.Sampling(), Urgent: c.Urgent})
+	return batch.Send(ctx, formatFlags{}.console(), batch.Images(c.Images), batch.Sending{
+		Encoder: encoder, Sampling: c.Sampling(), Urgent: c.Urgent, Reading: c.reading(),
+	})
 }
 
 type watchCommand struct {
@@ -63,8 +68,9 @@ type watchCommand struct {
 	MinScore *program.Score `placeholder:"S" help:"Lowest score to report (default: the detector's)."`
 	Source   []string       `sep:"none" env:"SPARSIGHT_WATCH_SOURCE" placeholder:"NAME" help:"Only frames from this source. May be repeated."`
 	Class    []string       `placeholder:"NAME" help:"Only objects of these classes."`
+	Area     *program.Area  `placeholder:"W,S,E,N" help:"Only objects that overlap this area, in degrees of longitude and latitude."`
 	Count    uint32         `placeholder:"N" help:"Exit after this many frames."`
-	formatFlags
+	Format   report.Format  `default:"table" enum:"table,json,geojson,csv" help:"Output: table, json (lines), geojson or csv."`
 }
 
 // startingPoint is "now", "start", a time, a time ago or a cursor.
@@ -95,6 +101,9 @@ func (c *watchCommand) Validate() error { return c.From.apply(&sparsightv1.Subsc
 
 func (c *watchCommand) Run(ctx context.Context) error {
 	request := &sparsightv1.SubscribeRequest{MinScore: (*float32)(c.MinScore), Sources: c.Source, Classes: c.Class}
+	if c.Area != nil {
+		request.Area = wire.Area(geo.Area(*c.Area))
+	}
 	if err := c.From.apply(request); err != nil {
 		return err
 	}
@@ -108,7 +117,7 @@ func (c *watchCommand) Run(ctx context.Context) error {
 		return err
 	}
 	report.Note(os.Stderr, "watching "+c.Detector)
-	return batch.Watch(ctx, c.console(), events, int(c.Count))
+	return batch.Watch(ctx, console(c.Format), events, int(c.Count))
 }
 
 type replayCommand struct{ detectorFlags }

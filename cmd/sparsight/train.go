@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/batch"
-	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cuda"
@@ -24,15 +23,15 @@ import (
 )
 
 type trainCommand struct {
-	Data            string        `required:"" env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"Labels in COCO format."`
-	Images          string        `placeholder:"DIR" help:"The images' folder, if it is not beside the labels."`
+	labelFlags
+	Split           string        `default:"train" enum:"train,val,test" help:"The split to train on, if the labels have several: train, val or test."`
 	Backgrounds     []string      `placeholder:"DIR" help:"Folders of images that hold no object."`
 	Output          string        `short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
 	Only            string        `enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
 	From            string        `default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
 	Steps           int           `default:"3000" help:"Training steps."`
 	Batch           int           `default:"16" help:"Crops in a step."`
-	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.4 from a model)."`
+	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
 	Sampler         string        `help:"The sampler to train on (default: the encoder's)."`
@@ -116,7 +115,7 @@ func (c *trainCommand) samplerFile() string {
 }
 
 func (c *trainCommand) job() (train.Job, error) {
-	set, err := dataset.Load(c.Data, c.Images)
+	set, err := loadLabels(c.Data, c.Images, c.Split)
 	if err != nil {
 		return train.Job{}, err
 	}

@@ -63,7 +63,7 @@ var theShip = box.Box{X0: 4, Y0: 4, X1: 20, Y1: 30}
 func fakePipeline() Local {
 	return Local{
 		Encoding: Encoding{Encoder: frame.NewEncoder(profile.Default())}, ModelClasses: []string{"airplane", "ship"},
-		Detect: func(context.Context, *sparsightv1.Frame, float32) ([]box.Detection, error) {
+		Detect: func(context.Context, *sparsightv1.Frame, float32, func(frame.Progress)) ([]box.Detection, error) {
 			return []box.Detection{{Box: theShip, Class: 1, Score: 0.9}, {Box: theShip, Class: 0, Score: 0.5}}, nil
 		},
 	}
@@ -95,7 +95,7 @@ func TestAFramesNameCannotChooseWhereItIsDrawn(t *testing.T) {
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "...sps"), data, 0o600))
 	var c capture
-	_, err = Detect(t.Context(), c.console(), ImagesAndFrames([]string{filepath.Join(dir, "...sps")}), pipeline, filepath.Join(dir, "drawn"))
+	_, err = Detect(t.Context(), c.console(), ImagesAndFrames([]string{filepath.Join(dir, "...sps")}), pipeline, Outputs{DrawFolder: filepath.Join(dir, "drawn"), Profile: profile.Default()})
 	must(t, err)
 	if got := listing(t, dir); !slices.Equal(got, []string{"...sps", "drawn"}) {
 		t.Errorf("the folder holds %v", got)
@@ -110,7 +110,7 @@ func TestDrawingNeverOverwritesItsImage(t *testing.T) {
 	before, err := os.ReadFile(filepath.Join(dir, "a.png"))
 	must(t, err)
 	var c capture
-	if _, err := Detect(t.Context(), c.console(), Images([]string{dir}), fakePipeline(), dir+"/."); err == nil {
+	if _, err := Detect(t.Context(), c.console(), Images([]string{dir}), fakePipeline(), Outputs{DrawFolder: dir + "/."}); err == nil {
 		t.Error("no error")
 	}
 	if after, _ := os.ReadFile(filepath.Join(dir, "a.png")); !slices.Equal(before, after) {

@@ -1,13 +1,16 @@
 package batch
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
-	"github.com/sparsight/sparsight/pkg/overlay"
-	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/export"
+	"github.com/sparsight/sparsight/pkg/geo"
+	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/report"
-	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
@@ -25,48 +28,65 @@ func (t *Totals) add(result *sparsightv1.Result) {
 	t.Bytes += int64(info.GetSizeBytes())
 }
 
-// Detect prints what is in each file. Unless drawFolder is empty, it also writes drawFolder/NAME.png with the boxes.
-func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipeline, drawFolder string) (Totals, error) {
-	var totals Totals
-	pictures := outputs{drawFolder, ".png"}
-	if drawFolder != "" {
+// Outputs says what Detect needs for what it writes.
+type Outputs struct {
+	// DrawFolder, unless empty, gets NAME.png with the boxes. Images are drawn from Bands, and frames with Profile.
+	DrawFolder string
+	Bands      []int
+	Profile    *profile.Profile
+	// Labels give the COCO format its ids.
+	Labels *dataset.Set
+}
+
+// Detect prints what is in each file.
+func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipeline, out Outputs) (totals Totals, err error) {
+	write := func(_ int, result *sparsightv1.Result) error {
+		return report.Result(console.Out, console.Format, result)
+	}
+	end := func() error { return nil }
+	if document := console.document(); document != nil {
+		write, end = func(_ int, result *sparsightv1.Result) error { return document.Write(result) }, document.Close
+	}
+	if console.Format == report.COCO {
+		results, err := newCOCO(console, out.Labels, pipeline.Classes(), inputs)
+		if err != nil {
+			return totals, err
+		}
+		write, end = results.add, results.write
+	}
+	pictures := outputs{out.DrawFolder, ".png"}
+	if out.DrawFolder != "" {
 		if err := pictures.claim(inputs); err != nil {
 			return totals, err
 		}
 	}
-	err := run(ctx, console, inputs, pipeline.start, func(i int, next pending) error {
+	err = run(ctx, console, inputs, pipeline.start, func(i int, next pending) error {
 		result, err := next()
 		if err != nil {
 			return err
 		}
 		totals.add(result)
-		if err := report.Result(console.Out, console.Format, result); err != nil || drawFolder == "" {
+		if err := write(i, result); errors.Is(err, geo.ErrUnplaced) || errors.Is(err, errOtherSize) {
+			return named(inputs[i], err)
+		} else if err != nil || out.DrawFolder == "" {
 			return fatal(err)
 		}
-		picture, err := draw(inputs[i], result, pipeline.Classes())
+		picture, err := out.draw(ctx, inputs[i], result, pipeline.Classes())
 		if err != nil {
 			return fmt.Errorf("drawing %s: %w", inputs[i].Path, err)
 		}
 		return writeFile(pictures.path(inputs[i]), picture)
 	})
-	return totals, err
+	return totals, cmp.Or(end(), err)
 }
 
-// draw returns a PNG file. A frame holds no picture, so its boxes go on a plain canvas.
-func draw(in Input, result *sparsightv1.Result, classes []string) ([]byte, error) {
-	found, err := wire.Found(result, classes)
-	if err != nil {
-		return nil, err
+// document returns the writer for a format that makes one document of all results, or else nil.
+func (c Console) document() export.Writer {
+	switch c.Format {
+	case report.GeoJSON:
+		return export.NewGeoJSON(c.Out)
+	case report.CSV:
+		return export.NewCSV(c.Out)
 	}
-	var canvas *raster.Image
-	if IsFramePath(in.Path) {
-		width, height := int(result.GetInfo().GetWidth()), int(result.GetInfo().GetHeight())
-		if width*height > raster.MaxPixels {
-			return nil, fmt.Errorf("%w: %d×%d is over %d pixels", raster.ErrTooLarge, width, height, raster.MaxPixels)
-		}
-		canvas = raster.New(width, height)
-	} else if canvas, err = raster.Open(in.Path); err != nil {
-		return nil, err
-	}
-	return raster.FromImage(overlay.Draw(canvas, found, classes)).PNG()
+	return nil
 }

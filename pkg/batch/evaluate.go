@@ -11,13 +11,12 @@ import (
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/eval"
 	"github.com/sparsight/sparsight/pkg/report"
-	"github.com/sparsight/sparsight/pkg/wire"
 )
 
 // Evaluate prints the pipeline's scores on a labelled set. Unless savePath is empty, it also
 // writes the detections there as COCO results. The objects of an image that fails count as missed.
 func Evaluate(ctx context.Context, console Console, set *dataset.Set, pipeline Pipeline, options eval.Options, savePath string) error {
-	setClass, err := eval.MatchClasses(pipeline.Classes(), set.Classes)
+	scorer, err := newTally(set, pipeline.Classes(), options)
 	if err != nil {
 		return err
 	}
@@ -34,24 +33,14 @@ func Evaluate(ctx context.Context, console Console, set *dataset.Set, pipeline P
 	for i, sample := range set.Samples {
 		inputs[i].Path = sample.Path
 	}
-	scorer := eval.NewScorer(set, options)
 	runErr := run(ctx, console, inputs, pipeline.start, func(i int, next pending) error {
 		result, err := next()
 		if err != nil {
 			return err
 		}
-		info, sample := result.GetInfo(), set.Samples[i]
-		if int(info.GetWidth()) != sample.Width || int(info.GetHeight()) != sample.Height {
-			return fmt.Errorf("%s: the image is %d×%d but its labels say %d×%d", sample.Path, info.GetWidth(), info.GetHeight(), sample.Width, sample.Height)
+		if err := scorer.add(i, result); err != nil {
+			return named(inputs[i], err)
 		}
-		found, err := wire.Found(result, pipeline.Classes())
-		if err != nil {
-			return fatal(err)
-		}
-		for j := range found {
-			found[j].Class = setClass[found[j].Class]
-		}
-		scorer.Add(i, found, int(info.GetSizeBytes()))
 		return nil
 	})
 	if runErr != nil && !errors.As(runErr, &FailedError{}) {

@@ -36,12 +36,12 @@ func IsFramePath(path string) bool {
 
 // Images lists the given files, and the images directly inside the given folders.
 func Images(paths []string) []Input {
-	return expand(paths, raster.IsImagePath, "JPEG or PNG")
+	return expand(paths, raster.IsImagePath, raster.Formats)
 }
 
 // ImagesAndFrames is Images, with a folder's .sps files too.
 func ImagesAndFrames(paths []string) []Input {
-	return expand(paths, func(path string) bool { return raster.IsImagePath(path) || IsFramePath(path) }, "JPEG, PNG or .sps")
+	return expand(paths, func(path string) bool { return raster.IsImagePath(path) || IsFramePath(path) }, frame.Extension+", "+raster.Formats)
 }
 
 // Frames lists the given files, and the .sps files directly inside the given folders.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/box"
@@ -28,7 +29,7 @@ type pending func() (*sparsightv1.Result, error)
 // Local is the Pipeline inside this process. It takes images and .sps files.
 type Local struct {
 	Encoding
-	Detect       func(ctx context.Context, f *sparsightv1.Frame, minScore float32) ([]box.Detection, error)
+	Detect       func(ctx context.Context, f *sparsightv1.Frame, minScore float32, progress func(frame.Progress)) ([]box.Detection, error)
 	ModelClasses []string
 	MinScore     float32
 }
@@ -46,7 +47,9 @@ func (l Local) start(ctx context.Context, in Input) (pending, error) {
 		return nil, err
 	}
 	return func() (*sparsightv1.Result, error) {
-		found, err := l.Detect(ctx, file.frame, l.MinScore)
+		follow, done := l.Progress.begin(in, image.Pt(int(file.frame.GetWidth()), int(file.frame.GetHeight())))
+		defer done()
+		found, err := l.Detect(ctx, file.frame, l.MinScore, follow)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", in.Path, err)
 		}
@@ -69,6 +72,7 @@ func readFrame(_ context.Context, in Input) (encodedFile, error) {
 type Services struct {
 	Encoder, Detector client.Target
 	Sampling          *sparsightv1.Sampling
+	Reading
 	// MinScore, when nil, is the model's default.
 	MinScore *float32
 	// Wait is for a service to answer or make room, and ResultWait for each frame's result.
@@ -98,7 +102,7 @@ func Connect(ctx context.Context, services Services) (*Remote, error) {
 		return nil, errors.Join(err, encoder.Close())
 	}
 	r := &Remote{
-		sending: Sending{Encoder: encoder, Sampling: services.Sampling}, detector: detector,
+		sending: Sending{Encoder: encoder, Sampling: services.Sampling, Reading: services.Reading}, detector: detector,
 		patience: services.ResultWait, early: map[uint64]*sparsightv1.SubscribeResponse{},
 	}
 	ctx, r.end = context.WithCancelCause(ctx)

@@ -9,7 +9,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/report"
 )
 
-// overlap is how many files are being read and encoded at once. Each holds a whole image.
+// overlap is how many files are being read and encoded at once. Each may hold a whole image.
 const overlap = 2
 
 // Console is where a batch prints its results and its problems.

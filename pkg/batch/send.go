@@ -3,6 +3,7 @@ package batch
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,14 +24,24 @@ type Sending struct {
 	Encoder  *client.Encoder
 	Sampling *sparsightv1.Sampling
 	Urgent   bool
+	Reading
 }
 
 func (s Sending) send(ctx context.Context, in Input) (*sparsightv1.EncodeResponse, error) {
-	data, err := readImageFile(in.Path)
+	file, err := os.Open(in.Path)
 	if err != nil {
 		return nil, err
 	}
-	response, err := s.Encoder.Encode(ctx, &sparsightv1.EncodeRequest{Image: data, Name: in.Name(), Sampling: s.Sampling, Urgent: s.Urgent})
+	defer file.Close()
+	image, err := content(file)
+	if err != nil {
+		return nil, err
+	}
+	request := &sparsightv1.EncodeRequest{Name: in.Name(), Sampling: s.Sampling, Urgent: s.Urgent, Georeference: s.georeference()}
+	for _, band := range s.Bands {
+		request.Bands = append(request.Bands, uint32(band))
+	}
+	response, err := s.Encoder.EncodeFrom(ctx, request, image)
 	if err == nil {
 		return response, nil
 	}
@@ -42,23 +53,24 @@ func (s Sending) send(ctx context.Context, in Input) (*sparsightv1.EncodeRespons
 	return nil, fatal(fmt.Errorf("%s: the encoder failed: %s", in.Path, reason))
 }
 
-func readImageFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
+// content gives a file to be read in parts. A file that is past a limit is refused from its header, unsent.
+func content(file *os.File) (*io.SectionReader, error) {
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
 	}
-	if info.Size() > raster.MaxFileBytes {
-		return nil, fmt.Errorf("%s: %w: the file is over %d MiB", path, raster.ErrTooLarge, raster.MaxFileBytes>>20)
+	if info.Mode().IsRegular() {
+		if _, err := raster.ReadSize(file.Name()); errors.Is(err, raster.ErrTooLarge) {
+			return nil, err
+		}
+		return io.NewSectionReader(file, 0, info.Size()), nil
 	}
-	// A pipe has no size. One byte over the limit is enough for the encoder to refuse it.
-	data := bytes.NewBuffer(make([]byte, 0, info.Size()+bytes.MinRead))
-	_, err = data.ReadFrom(io.LimitReader(file, raster.MaxFileBytes+1))
-	return data.Bytes(), err
+	// A retry needs the bytes again, so a pipe's are kept.
+	data, err := io.ReadAll(io.LimitReader(file, raster.MaxFileBytes+1))
+	if len(data) > raster.MaxFileBytes {
+		err = fmt.Errorf("%s: %w: a pipe may carry %d MiB", file.Name(), raster.ErrTooLarge, raster.MaxFileBytes>>20)
+	}
+	return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
 }
 
 // Send gives the images to the encoder one at a time, so that their frames keep their order and
@@ -78,48 +90,4 @@ func Send(ctx context.Context, console Console, inputs []Input, sending Sending)
 		report.Note(console.Err, fmt.Sprintf("the encoder has no link to its detector yet, and holds %s on disk", report.Count(int(last.GetQueuedFrames()), "frame")))
 	}
 	return err
-}
-
-// Watch prints a subscription's events until ctx ends or, unless count is zero, count frames have come.
-func Watch(ctx context.Context, console Console, events *client.Subscription, count int) error {
-	var frames, failed, gaps int
-	events.OnChange = func(broken error) {
-		if broken != nil {
-			report.Note(console.Err, fmt.Sprintf("lost the detector, and will resume: %v", broken))
-		} else {
-			report.Note(console.Err, "resumed")
-		}
-	}
-	for count == 0 || frames < count {
-		event, err := events.Next()
-		if err != nil && ctx.Err() != nil {
-			break
-		}
-		if err != nil {
-			return fmt.Errorf("the subscription ended: %w", err)
-		}
-		switch e := event.GetEvent().(type) {
-		case *sparsightv1.SubscribeResponse_Result:
-			frames++
-			if err := report.Event(console.Out, console.Format, e.Result, event.GetCursor()); err != nil {
-				return err
-			}
-		case *sparsightv1.SubscribeResponse_Failure:
-			frames++
-			failed++
-			report.Note(console.Err, fmt.Sprintf("%s: %s", report.Name(e.Failure.GetInfo()), e.Failure.GetRefusal().GetMessage()))
-		case *sparsightv1.SubscribeResponse_Held:
-			report.Note(console.Err, report.Held(e.Held))
-		case *sparsightv1.SubscribeResponse_Gap:
-			gaps++
-			report.Note(console.Err, report.Gap(e.Gap))
-		}
-	}
-	if cursor := events.Cursor(); cursor != "" && ctx.Err() != nil {
-		report.Note(console.Err, "to go on from here, use --from "+cursor)
-	}
-	if failed+gaps > 0 {
-		return fmt.Errorf("%s failed, and the log had %s", report.Count(failed, "frame"), report.Count(gaps, "gap"))
-	}
-	return nil
 }

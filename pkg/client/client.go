@@ -58,7 +58,7 @@ func (t Target) Dial(role identity.Role, options ...grpc.DialOption) (*grpc.Clie
 		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableServiceConfig(),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxMessageBytes)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxResultBytes)),
 		// A ping waits behind queued data, and Timeout also sets TCP_USER_TIMEOUT.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: time.Minute}),
 		grpc.WithConnectParams(grpc.ConnectParams{

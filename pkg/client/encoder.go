@@ -1,14 +1,16 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"io"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/wire"
@@ -43,13 +45,18 @@ func (e *Encoder) Close() error { return e.conn.Close() }
 // Encode sends an image of any size. It retries an encoder that is full or out of reach, under one
 // request id, so it never makes two frames of one image.
 func (e *Encoder) Encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
+	return e.EncodeFrom(ctx, request, io.NewSectionReader(bytes.NewReader(request.GetImage()), 0, int64(len(request.GetImage()))))
+}
+
+// EncodeFrom is Encode for an image that need not fit in memory. It takes the place of the request's.
+func (e *Encoder) EncodeFrom(ctx context.Context, request *sparsightv1.EncodeRequest, image *io.SectionReader) (*sparsightv1.EncodeResponse, error) {
+	request = wire.WithImage(request, nil)
 	if request.GetRequestId() == "" {
-		request = wire.WithImage(request, request.GetImage())
 		request.RequestId = rand.Text()
 	}
 	var giveUp time.Time
 	for pause := retryPause; ; pause = min(pause*3/2, longestPause) {
-		response, err := e.encodeOnce(ctx, request)
+		response, err := e.encodeOnce(ctx, request, image)
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(e.patience)
 		}
@@ -64,10 +71,13 @@ func (e *Encoder) Encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	}
 }
 
-func (e *Encoder) encodeOnce(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
-	image := request.GetImage()
-	if len(image) <= partBytes {
-		return e.service.Encode(ctx, request)
+func (e *Encoder) encodeOnce(ctx context.Context, request *sparsightv1.EncodeRequest, image *io.SectionReader) (*sparsightv1.EncodeResponse, error) {
+	data, err := readPart(image, 0)
+	if err != nil {
+		return nil, err
+	}
+	if image.Size() <= partBytes {
+		return e.service.Encode(ctx, wire.WithImage(request, data))
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -75,16 +85,28 @@ func (e *Encoder) encodeOnce(ctx context.Context, request *sparsightv1.EncodeReq
 	if err != nil {
 		return nil, err
 	}
-	part := &sparsightv1.EncodeStreamRequest{Request: wire.WithImage(request, nil), SizeBytes: uint64(len(image))}
-	for data := range slices.Chunk(image, partBytes) {
-		part.Data = data
+	part := &sparsightv1.EncodeStreamRequest{Request: request, SizeBytes: uint64(image.Size()), Data: data}
+	for sent := int64(0); len(part.GetData()) > 0; {
 		if err := stream.Send(part); errors.Is(err, io.EOF) {
 			break // The encoder has answered early.
 		} else if err != nil {
 			return nil, err
 		}
+		sent += int64(len(part.GetData()))
 		part = &sparsightv1.EncodeStreamRequest{}
+		if part.Data, err = readPart(image, sent); err != nil {
+			return nil, err
+		}
 	}
 	reply, err := stream.CloseAndRecv()
 	return reply.GetResponse(), err
+}
+
+// readPart's error is INVALID_ARGUMENT: the image is at fault, and the encoder can take the next.
+func readPart(image *io.SectionReader, offset int64) ([]byte, error) {
+	data := make([]byte, min(partBytes, image.Size()-offset))
+	if n, err := image.ReadAt(data, offset); n < len(data) {
+		return nil, status.Errorf(codes.InvalidArgument, "reading the image: %v", err)
+	}
+	return data, nil
 }

@@ -3,8 +3,11 @@ package eval
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/sparsight/sparsight/pkg/terminal"
 )
 
 // Report is a set's scores. Precisions run from 0 to 1, and their means leave out classes that have no objects.
@@ -32,13 +35,15 @@ type ClassReport struct {
 func (r Report) WriteTable(w io.Writer) error {
 	all := ClassReport{Name: "all (mAP)", AP50: r.MAP50, AP5095: r.MAP5095}
 	width := len(all.Name)
-	for _, class := range r.Classes {
+	rows := slices.Clone(r.Classes)
+	for i, class := range rows {
+		rows[i].Name = terminal.Text(class.Name)
 		all.Objects += class.Objects
-		width = max(width, utf8.RuneCountInString(class.Name))
+		width = max(width, utf8.RuneCountInString(rows[i].Name))
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%-*s  %7s  %5s  %7s\n", width, "class", "objects", "AP50", "AP50:95")
-	for _, class := range append(r.Classes[:len(r.Classes):len(r.Classes)], all) {
+	for _, class := range append(rows, all) {
 		if class.Objects == 0 {
 			fmt.Fprintf(&text, "%-*s  %7d  %5s  %7s\n", width, class.Name, 0, "-", "-")
 		} else {

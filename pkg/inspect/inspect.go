@@ -108,20 +108,41 @@ func withFrame(r report.Record, path string, sensing *profile.Profile) (report.R
 	if stamp := f.GetCaptureTime(); stamp != nil {
 		r = r.With("capture_time", stamp.AsTime().Format(time.RFC3339Nano))
 	}
-	if place := f.GetGeoreference(); place != nil {
-		r = r.With("epsg", place.GetEpsg()).With("transform", place.GetTransform())
-	}
+	r = withOrigin(r, f)
 	r = r.With("width", f.GetWidth()).With("height", f.GetHeight()).
 		With("bytes", info.GetSizeBytes()).With("bits_per_pixel", wire.BitsPerPixel(info)).
 		With("chunks", len(f.GetChunks())).With("profile", wire.ProfileID(f.GetProfileId()))
 	if f.GetProfileId() != sensing.ID() {
-		return r.With("note", "not decoded: that takes the model or sampler file that it was encoded with"), nil
+		return r.With("note", "not decoded: give --sampler-file the model or sampler file that it was encoded with"), nil
 	}
-	decoded, err := frame.Decode(f, sensing, 0)
+	decoder, err := frame.NewDecoder(f, sensing)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	decoded, err := decoder.Decode(decoder.Bounds(), nil, 0)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	stats := decoded.Stats()
-	return r.With("blocks", stats.Blocks).With("measurements", stats.Measurements).With("nonzero_measurements", stats.NonZero).
+	return r.With("nodata_share", decoder.Nodata().Share(decoder.Bounds())).
+		With("blocks", stats.Blocks).With("measurements", stats.Measurements).With("nonzero_measurements", stats.NonZero).
 		With("min_step", stats.MinStep).With("max_step", stats.MaxStep), nil
+}
+
+// withOrigin adds where a frame's pixels lie, and how they were made from their file's.
+func withOrigin(r report.Record, f *frame.Frame) report.Record {
+	if c := f.GetGeoreference().GetCamera(); c != nil {
+		r = r.With("camera", report.Record{}.With("longitude", c.GetLongitude()).With("latitude", c.GetLatitude()).With("height", c.GetHeight()).
+			With("yaw", c.GetYaw()).With("pitch", c.GetPitch()).With("roll", c.GetRoll()).With("field_of_view", c.GetFieldOfView()).
+			With("shift_x", c.GetShiftX()).With("shift_y", c.GetShiftY()))
+	} else if place := f.GetGeoreference(); place != nil {
+		r = r.With("epsg", place.GetEpsg()).With("transform", place.GetTransform())
+	}
+	if s := frame.Stretch(f); s != nil {
+		r = r.With("stretch", report.Record{}.With("low", s.Low).With("high", s.High).With("gamma", s.Gamma))
+	}
+	if p := f.GetParent(); p != nil {
+		r = r.With("parent", report.Record{}.With("epoch", p.GetEpoch()).With("sequence", p.GetSequence()).With("x", p.GetX()).With("y", p.GetY()))
+	}
+	return r
 }

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 
@@ -18,8 +16,7 @@ const (
 	// Prefix starts the name of every tensor and metadata key that Store writes.
 	Prefix = "profile."
 
-	version      = "1"
-	maxFileBytes = 1 << 30
+	version = "1"
 )
 
 // Store adds the profile to f, which may also hold a model.
@@ -104,27 +101,6 @@ func fromTensors(r *tensorReader) (*Profile, error) {
 		p.Colour[c] = [3]float32(colour[3*c:])
 	}
 	return WithTables(&p, tables)
-}
-
-// Load reads a profile file, or the profile in a model file.
-func Load(path string) (*Profile, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("%s: over the limit of %d bytes for a profile or model", path, maxFileBytes)
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes))
-	if err != nil {
-		return nil, err
-	}
-	p, err := parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return p, nil
 }
 
 func parse(data []byte) (*Profile, error) {

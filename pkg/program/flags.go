@@ -5,14 +5,14 @@ import (
 	"strconv"
 
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
 // SamplingFlags say how to spend bytes on an image. What is not given takes the encoder's default.
 type SamplingFlags struct {
-	Sampler  string    `placeholder:"NAME" help:"How blocks share the measurements: ${samplers}."`
+	Sampler  string    `placeholder:"NAME" help:"How blocks share the measurements: ${samplers} (default: learned)."`
 	Rate     positive  `placeholder:"SR" help:"Measurements per pixel, up to 1."`
 	BPP      positive  `name:"bpp" placeholder:"X" help:"Most bits per pixel that a whole frame may cost."`
 	MaxBytes byteCount `placeholder:"N" help:"Most bytes that a whole frame may cost."`
@@ -62,17 +62,17 @@ func (c *byteCount) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// ProfileFlags choose a sensing profile.
-type ProfileFlags struct {
-	Profile string `type:"path" placeholder:"FILE" help:"Take the sensing profile from this profile or model file (default: the built-in one)."`
+// KitFlags choose an encoder's sensing profile and networks.
+type KitFlags struct {
+	SamplerFile string `type:"path" placeholder:"FILE" help:"Take the sensing profile and the samplers' networks from this sampler or model file (default: the model's)."`
 }
 
-// LoadProfile reads the chosen profile.
-func (f ProfileFlags) LoadProfile() (*profile.Profile, error) {
-	if f.Profile == "" {
-		return profile.Default(), nil
+// LoadKit reads the chosen kit, or else the built-in one.
+func (f KitFlags) LoadKit() (sampler.Kit, error) {
+	if f.SamplerFile == "" {
+		return sampler.Default()
 	}
-	return profile.Load(f.Profile)
+	return sampler.Load(f.SamplerFile)
 }
 
 // Score is a flag's value from 0 to 1.

@@ -6,11 +6,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"text/tabwriter"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"github.com/sparsight/sparsight/pkg/export"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/geo"
 	"github.com/sparsight/sparsight/pkg/terminal"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
@@ -19,10 +19,13 @@ import (
 // Format is a way to print.
 type Format string
 
-// The formats.
+// The formats. The last three are whole documents, which other packages write.
 const (
-	Table Format = "table"
-	JSON  Format = "json"
+	Table   Format = "table"
+	JSON    Format = "json"
+	GeoJSON Format = "geojson"
+	CSV     Format = "csv"
+	COCO    Format = "coco"
 )
 
 type resultLine struct {
@@ -48,6 +51,7 @@ type detectionLine struct {
 	Class string     `json:"class"`
 	Score float32    `json:"score"`
 	Box   [4]float32 `json:"box"`
+	*export.Place
 }
 
 // Result prints one frame's detections in a single write.
@@ -80,9 +84,12 @@ func Gap(gap *sparsightv1.Gap) string {
 func write(w io.Writer, format Format, result *sparsightv1.Result, from *origin) error {
 	info := result.GetInfo()
 	line := resultLine{info.GetName(), info.GetWidth(), info.GetHeight(), info.GetSizeBytes(), []detectionLine{}, from}
+	locator, _ := frame.Locator(info) // Without one, detections have pixels alone.
 	for _, d := range result.GetDetections() {
 		b := d.GetBox()
-		line.Detections = append(line.Detections, detectionLine{d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}})
+		line.Detections = append(line.Detections, detectionLine{
+			d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}, export.Locate(locator, b),
+		})
 	}
 	if format == JSON {
 		return JSONLine(w, line)
@@ -91,16 +98,34 @@ func write(w io.Writer, format Format, result *sparsightv1.Result, from *origin)
 	fmt.Fprintf(&text, "%s, %s\n", Frame(info), Count(len(line.Detections), "object"))
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	if len(line.Detections) > 0 {
-		fmt.Fprintf(table, "  class\tscore\t%5s %5s %5s %5s\n", "x0", "y0", "x1", "y1")
+		fmt.Fprintf(table, "  class\tscore\t%5s %5s %5s %5s%s\n", "x0", "y0", "x1", "y1", placeHeading(locator))
 	}
 	for _, d := range line.Detections {
-		fmt.Fprintf(table, "  %s\t%5.2f\t%5.0f %5.0f %5.0f %5.0f\n", terminal.Text(d.Class), d.Score, d.Box[0], d.Box[1], d.Box[2], d.Box[3])
+		fmt.Fprintf(table, "  %s\t%5.2f\t%5.0f %5.0f %5.0f %5.0f%s\n", terminal.Text(d.Class), d.Score, d.Box[0], d.Box[1], d.Box[2], d.Box[3], placeCells(d.Place))
 	}
 	if err := table.Flush(); err != nil {
 		return err
 	}
 	_, err := w.Write(text.Bytes())
 	return err
+}
+
+func placeHeading(locator *geo.Locator) string {
+	if locator == nil {
+		return ""
+	}
+	heading := fmt.Sprintf(" %12s %11s", "longitude", "latitude")
+	if locator.Estimated {
+		heading += " (estimated)"
+	}
+	return heading
+}
+
+func placeCells(place *export.Place) string {
+	if place == nil {
+		return ""
+	}
+	return fmt.Sprintf(" %12.6f %11.6f", place.Longitude, place.Latitude)
 }
 
 // Frame says in one line which frame this is and what it cost.
@@ -132,17 +157,7 @@ func JSONLine[T any](w io.Writer, value T) error {
 	if err != nil {
 		return err
 	}
-	line := make([]byte, 0, len(data)+1)
-	for _, r := range string(data) {
-		if strconv.IsGraphic(r) {
-			line = utf8.AppendRune(line, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			line = fmt.Appendf(line, `\u%04x`, unit)
-		}
-	}
-	_, err = w.Write(append(line, '\n'))
+	_, err = w.Write(append(terminal.AppendJSON(make([]byte, 0, len(data)+1), data), '\n'))
 	return err
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/report"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/scene"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/spool"
@@ -40,6 +41,7 @@ type Config struct {
 	// Output is the folder for scenes/ and boxes/.
 	Output  string
 	Model   detector.Model
+	Kit     sampler.Kit
 	Options frame.Options
 }
 
@@ -72,7 +74,7 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	defer func() { err = errors.Join(err, stopDetector()) }()
 
 	edge, err := encoder.New(encoder.Config{
-		Detector: client.Target{Address: detectorAddress}, Source: "demo", Profile: config.Model.Profile, Options: config.Options,
+		Detector: client.Target{Address: detectorAddress}, Source: "demo", Kit: config.Kit, Options: config.Options,
 		Workers: 2, Folder: state, Spool: spool.Limits{Frames: 16, Bytes: 256 << 20},
 	}, log, prometheus.NewRegistry())
 	if err != nil {
@@ -94,7 +96,7 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	}
 	defer pipeline.Close()
 	boxes := filepath.Join(config.Output, "boxes")
-	totals, err := batch.Detect(ctx, console, batch.Images(paths), pipeline, boxes)
+	totals, err := batch.Detect(ctx, console, batch.Images(paths), pipeline, batch.Outputs{DrawFolder: boxes})
 	if totals.Frames > 0 {
 		fmt.Fprintf(console.Out, "\nFound %s in %s. %d bytes crossed the link (%.3f bits per pixel), 1/%.0f of the raw pixels.\nPictures with boxes are in %s\n",
 			report.Count(totals.Objects, "object"), report.Count(totals.Frames, "image"), totals.Bytes,

@@ -1,13 +1,9 @@
 package encoder
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"io"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,43 +13,17 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/geo"
 	"github.com/sparsight/sparsight/pkg/raster"
-	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
-const maxRequestIDBytes = 128
-
 // Encode implements sparsightv1.EncoderServiceServer.
 func (s *Service) Encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
-	response, err := s.encode(ctx, request)
+	response, err := s.encode(ctx, request, inMemory(request.GetImage()))
 	return response, named(request, err)
-}
-
-// EncodeStream implements sparsightv1.EncoderServiceServer.
-func (s *Service) EncodeStream(stream sparsightv1.EncoderService_EncodeStreamServer) error {
-	first, err := stream.Recv()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	request := first.GetRequest()
-	if request == nil || first.GetSizeBytes() == 0 {
-		return status.Error(codes.InvalidArgument, "the first message needs a request and size_bytes")
-	}
-	// With a request id, only the whole image can tell a retry, which needs no room.
-	if err := s.spool.CheckRoom(1); err != nil && request.GetRequestId() == "" {
-		return named(request, s.spoolStatus(err))
-	}
-	if request.Image, err = receiveImage(stream, first); err != nil {
-		return named(request, err)
-	}
-	response, err := s.Encode(stream.Context(), request)
-	if err != nil {
-		return err
-	}
-	return stream.SendAndClose(&sparsightv1.EncodeStreamResponse{Response: response})
 }
 
 // named gives err its status, with the image's name in front.
@@ -61,62 +31,36 @@ func named(request *sparsightv1.EncodeRequest, err error) error {
 	if err == nil {
 		return nil
 	}
-	s := status.Convert(wire.Status(err))
+	s := status.Convert(statusOf(err))
 	return status.Errorf(s.Code(), "%s: %s", wire.Label(request.GetName(), "image"), s.Message())
 }
 
-func receiveImage(stream sparsightv1.EncoderService_EncodeStreamServer, first *sparsightv1.EncodeStreamRequest) ([]byte, error) {
-	if first.GetSizeBytes() > raster.MaxFileBytes {
-		return nil, status.Errorf(codes.InvalidArgument, "size_bytes is %d, and the limit is %d", first.GetSizeBytes(), raster.MaxFileBytes)
+func statusOf(err error) error {
+	if errors.Is(err, raster.ErrBadOptions) || errors.Is(err, geo.ErrUnplaced) {
+		return status.Error(codes.InvalidArgument, err.Error())
 	}
-	size, image := int(first.GetSizeBytes()), first.GetRequest().GetImage()
-	for part := first; ; {
-		needed := len(image) + len(part.GetData())
-		if needed > size {
-			return nil, status.Errorf(codes.InvalidArgument, "more data came than the %d bytes announced", size)
-		}
-		if needed > cap(image) {
-			// Memory follows what has come, not what was announced.
-			image = slices.Grow(image, min(size, max(4*needed, 16<<20))-len(image))
-		}
-		image = append(image, part.GetData()...)
-
-		var err error
-		switch part, err = stream.Recv(); {
-		case errors.Is(err, io.EOF) && len(image) < size:
-			return nil, status.Errorf(codes.InvalidArgument, "the stream ended after %d of %d bytes", len(image), size)
-		case errors.Is(err, io.EOF):
-			return image, nil
-		case err != nil:
-			return nil, err
-		case part.GetRequest() != nil:
-			return nil, status.Error(codes.InvalidArgument, "only the first message may hold a request")
-		}
-	}
+	return wire.Status(err)
 }
 
-func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
-	options := s.options(request.GetSampling())
-	if err := options.Validate(); err != nil {
+func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest, image original) (*sparsightv1.EncodeResponse, error) {
+	if err := s.check(request); err != nil {
 		return nil, err
 	}
+	options := s.options(request.GetSampling())
 	header := frame.Header{
 		Source: s.config.Source, Epoch: s.epoch, Name: request.GetName(),
 		CaptureTime: time.Now().Truncate(time.Millisecond), Georeference: request.GetGeoreference(),
 	}
 	if stamp := request.GetCaptureTime(); stamp != nil {
-		if !stamp.IsValid() {
-			return nil, status.Error(codes.InvalidArgument, "capture_time is not a time between the years 1 and 9999")
-		}
 		header.CaptureTime = stamp.AsTime()
 	}
-	call, err := identify(request)
+	call, err := identify(request, image)
 	if err != nil {
 		return nil, err
 	}
 	earlier, err := s.spool.Recall(call)
 	if earlier != nil {
-		return s.repeat(request, options, earlier)
+		return s.repeat(ctx, request, image, earlier)
 	}
 	if err == nil {
 		// A full spool refuses before the work is spent.
@@ -127,11 +71,12 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	}
 
 	timer := prometheus.NewTimer(s.metrics.readSeconds)
-	image, err := readImage(request)
+	source, err := s.open(ctx, request, image)
 	if err != nil {
 		return nil, err
 	}
 	timer.ObserveDuration()
+	pixels := source.Size().X * source.Size().Y
 
 	timer = prometheus.NewTimer(s.metrics.encodeSeconds)
 	var backlog int64
@@ -139,8 +84,8 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 		backlog = s.spool.State().Bytes
 	}
 	header.Sequence = s.sequence.Add(1)
-	ceiling := s.budget.bytes(time.Now(), backlog, image.Width*image.Height)
-	encoded, data, err := s.encodeWithin(image, header, options, ceiling)
+	ceiling := s.budget.bytes(time.Now(), backlog, pixels)
+	encoded, data, err := s.encodeWithin(ctx, source, header, options, ceiling)
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +97,11 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	if image.verify != nil {
+		if err := image.verify(); err != nil {
+			return nil, err
+		}
+	}
 
 	info := wire.Info(encoded.Frame, len(data))
 	response := &sparsightv1.EncodeResponse{Info: info, BitsPerPixel: wire.BitsPerPixel(info), Rate: encoded.Rate}
@@ -162,7 +112,7 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	timer = prometheus.NewTimer(s.metrics.spoolSeconds)
 	earlier, err = s.spool.Add(spool.Item{Epoch: header.Epoch, Sequence: header.Sequence, Urgent: request.GetUrgent(), Data: data}, call, answer)
 	if earlier != nil {
-		return s.repeat(request, options, earlier)
+		return s.repeat(ctx, request, image, earlier)
 	}
 	if err != nil {
 		return nil, s.spoolStatus(err)
@@ -170,7 +120,7 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	timer.ObserveDuration()
 	s.metrics.encoded.Inc()
 	s.metrics.frameBytes.Add(float64(len(data)))
-	s.metrics.pixels.Add(float64(image.Width * image.Height))
+	s.metrics.pixels.Add(float64(pixels))
 	s.metrics.bitsPerPixel.Observe(response.GetBitsPerPixel())
 	if request.GetReturnFrame() {
 		response.Frame = data
@@ -180,13 +130,13 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 
 // encodeWithin lowers the quality that options ask for until the frame fits a ceiling, or comes as
 // near as it can: a slow link is no reason to refuse an image. A zero ceiling is none.
-func (s *Service) encodeWithin(image *raster.Image, header frame.Header, options frame.Options, ceiling int) (*frame.Encoded, []byte, error) {
-	encoded, err := s.encoder.Encode(image, header, options)
+func (s *Service) encodeWithin(ctx context.Context, source raster.Source, header frame.Header, options frame.Options, ceiling int) (*frame.Encoded, []byte, error) {
+	encoded, err := s.encoder.EncodeSource(ctx, source, header, options, nil)
 	if err != nil {
 		return nil, nil, err
 	}
 	for options.MaxBytes = ceiling; ceiling > 0 && options.MaxBytes < proto.Size(encoded.Frame); options.MaxBytes += options.MaxBytes/2 + 64 {
-		if smaller, err := s.encoder.Encode(image, header, options); err == nil {
+		if smaller, err := s.encoder.EncodeSource(ctx, source, header, options, nil); err == nil {
 			encoded = smaller
 		}
 	}
@@ -194,33 +144,16 @@ func (s *Service) encodeWithin(image *raster.Image, header frame.Header, options
 	return encoded, data, err
 }
 
-// identify digests all of a request that shapes its frame.
-func identify(request *sparsightv1.EncodeRequest) (spool.Request, error) {
-	call := spool.Request{ID: request.GetRequestId()}
-	if len(call.ID) > maxRequestIDBytes {
-		return call, status.Errorf(codes.InvalidArgument, "request_id may have at most %d bytes", maxRequestIDBytes)
-	}
-	if call.ID == "" {
-		return call, nil
-	}
-	rest := wire.WithImage(request, nil)
-	rest.ReturnFrame = false
-	fields, err := proto.MarshalOptions{Deterministic: true}.Marshal(rest)
-	image := sha256.Sum256(request.GetImage())
-	call.Content = sha256.Sum256(append(image[:], fields...))
-	return call, err
-}
-
 // repeat answers as the first call with this request id was answered. The frame may have left the
 // spool by now, so a caller that wants it gets it made again, under the same ceiling.
-func (s *Service) repeat(request *sparsightv1.EncodeRequest, options frame.Options, earlier []byte) (*sparsightv1.EncodeResponse, error) {
+func (s *Service) repeat(ctx context.Context, request *sparsightv1.EncodeRequest, image original, earlier []byte) (*sparsightv1.EncodeResponse, error) {
 	response := &sparsightv1.EncodeResponse{}
 	ceiling, length := binary.Uvarint(earlier)
 	if err := proto.Unmarshal(earlier[max(length, 0):], response); err != nil {
 		return nil, err
 	}
 	if info := response.GetInfo(); request.GetReturnFrame() {
-		image, err := readImage(request)
+		source, err := s.open(ctx, request, image)
 		if err != nil {
 			return nil, err
 		}
@@ -228,7 +161,7 @@ func (s *Service) repeat(request *sparsightv1.EncodeRequest, options frame.Optio
 			Source: info.GetSource(), Epoch: info.GetEpoch(), Sequence: info.GetSequence(), Name: info.GetName(),
 			CaptureTime: info.GetCaptureTime().AsTime(), Georeference: info.GetGeoreference(),
 		}
-		if _, response.Frame, err = s.encodeWithin(image, header, options, int(ceiling)); err != nil {
+		if _, response.Frame, err = s.encodeWithin(ctx, source, header, s.options(request.GetSampling()), int(ceiling)); err != nil {
 			return nil, err
 		}
 	}
@@ -255,42 +188,4 @@ func (s *Service) spoolStatus(err error) error {
 		s.log.Error("the spool failed", zap.Error(err))
 	}
 	return status.Error(code, err.Error())
-}
-
-// options lays a call's choices over the service's. Rates belong to their sampler.
-func (s *Service) options(asked *sparsightv1.Sampling) frame.Options {
-	options := s.config.Options
-	if saliency := sampling.Saliency.String(); asked.GetSampler() != "" && (asked.GetSampler() == saliency) != (options.Sampler == saliency) {
-		options.Rate, options.RateHigh, options.RateLow = 0, 0, 0
-	}
-	options.Sampler = cmp.Or(asked.GetSampler(), options.Sampler)
-	options.Rate = cmp.Or(asked.GetRate(), options.Rate)
-	options.RateHigh = cmp.Or(asked.GetRateHigh(), options.RateHigh)
-	options.RateLow = cmp.Or(asked.GetRateLow(), options.RateLow)
-	options.BitsPerPixel = cmp.Or(asked.GetBitsPerPixel(), options.BitsPerPixel)
-	options.MaxBytes = cmp.Or(int(asked.GetMaxBytes()), options.MaxBytes)
-	return options
-}
-
-func readImage(request *sparsightv1.EncodeRequest) (*raster.Image, error) {
-	layout := request.GetLayout()
-	if layout == nil {
-		return raster.Decode(request.GetImage())
-	}
-	var format raster.PixelFormat
-	switch layout.GetFormat() {
-	case sparsightv1.PixelFormat_PIXEL_FORMAT_RGB:
-		format = raster.FormatRGB
-	case sparsightv1.PixelFormat_PIXEL_FORMAT_BGR:
-		format = raster.FormatBGR
-	case sparsightv1.PixelFormat_PIXEL_FORMAT_RGBA:
-		format = raster.FormatRGBA
-	case sparsightv1.PixelFormat_PIXEL_FORMAT_BGRA:
-		format = raster.FormatBGRA
-	case sparsightv1.PixelFormat_PIXEL_FORMAT_GRAY:
-		format = raster.FormatGray
-	default:
-		return nil, status.Errorf(codes.InvalidArgument, "layout.format is %v: say which order the pixels' bytes are in", layout.GetFormat())
-	}
-	return raster.FromRaw(request.GetImage(), int(layout.GetWidth()), int(layout.GetHeight()), int(layout.GetStride()), format)
 }

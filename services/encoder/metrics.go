@@ -13,6 +13,7 @@ import (
 type metrics struct {
 	encoded, frameBytes, pixels              prometheus.Counter
 	delivered, refused, sentBytes            prometheus.Counter
+	watchFailures                            prometheus.Counter
 	bitsPerPixel                             prometheus.Histogram
 	readSeconds, encodeSeconds, spoolSeconds prometheus.Observer
 	// fullRefusals also goes to the detector.
@@ -37,12 +38,13 @@ func newMetrics(registry prometheus.Registerer, frames *spool.Spool, linkUp func
 		Name: "stage_seconds", Help: "Time per image in each stage.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 15),
 	}, []string{"stage"})
 	m := &metrics{
-		encoded:    counter("frames_total", "Frames encoded and spooled."),
-		frameBytes: counter("frame_bytes_total", "Bytes of the frames encoded and spooled."),
-		pixels:     counter("pixels_total", "Pixels of the frames encoded and spooled."),
-		delivered:  counter("delivered_frames_total", "Frames that the detector acknowledged."),
-		refused:    counter("refused_frames_total", "Frames that the detector refused for good."),
-		sentBytes:  counter("sent_bytes_total", "Frame bytes handed to the link, resends included."),
+		encoded:       counter("frames_total", "Frames encoded and spooled."),
+		frameBytes:    counter("frame_bytes_total", "Bytes of the frames encoded and spooled."),
+		pixels:        counter("pixels_total", "Pixels of the frames encoded and spooled."),
+		delivered:     counter("delivered_frames_total", "Frames that the detector acknowledged."),
+		refused:       counter("refused_frames_total", "Frames that the detector refused for good."),
+		sentBytes:     counter("sent_bytes_total", "Frame bytes handed to the link, resends included."),
+		watchFailures: counter("watch_failures_total", "Times that a file in the watched folder was bad or could not be read."),
 		bitsPerPixel: factory.NewHistogram(prometheus.HistogramOpts{
 			Name: "frame_bits_per_pixel", Help: "What each frame cost.", Buckets: prometheus.ExponentialBuckets(0.00625, 2, 10),
 		}),

@@ -2,10 +2,14 @@
 package encoder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
@@ -17,7 +21,9 @@ import (
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/identity"
-	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/inbox"
+	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/pkg/wire"
@@ -38,9 +44,13 @@ type Config struct {
 	Detector client.Target
 	// Source names this device in its frames, and Version its program.
 	Source, Version string
-	Profile         *profile.Profile
-	// Options serve calls that name none.
+	Kit             sampler.Kit
+	// Options and Bands serve calls that name none, and the watched folder.
 	Options frame.Options
+	Bands   []int
+	// Watch, unless empty, is a folder whose images are encoded once they have not changed for WatchSettle.
+	Watch       string
+	WatchSettle time.Duration
 	// Workers is how many images are received and encoded at once.
 	Workers int
 	// Folder holds the spool. The caller has locked it.
@@ -65,6 +75,9 @@ type Service struct {
 	spool    *spool.Spool
 	budget   budget
 	uplink   *uplink
+	uploads  string
+	inbox    *inbox.Inbox // nil unless a folder is watched
+	draining atomic.Bool
 }
 
 // New opens the spool, and draws an epoch. The caller must Close the service.
@@ -72,7 +85,11 @@ func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Servi
 	if config.Workers <= 0 || config.Spool.Frames <= 0 || config.Spool.Bytes <= 0 {
 		return nil, errors.New("the number of workers and the spool's sizes must be above zero")
 	}
-	if err := config.Options.Validate(); err != nil {
+	encoder, err := config.Kit.Encoder()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(encoder.Validate(config.Options), raster.Options{Bands: config.Bands}.Validate()); err != nil {
 		return nil, err
 	}
 	if len(config.Source) > frame.MaxNameBytes || !utf8.ValidString(config.Source) {
@@ -81,24 +98,39 @@ func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Servi
 	if err := config.Detector.Check(); err != nil {
 		return nil, fmt.Errorf("detector: %w", err)
 	}
+	// What a killed run was receiving was never acknowledged.
+	uploads := filepath.Join(config.Folder, uploadsFolder)
+	if err := cmp.Or(os.MkdirAll(uploads, 0o700), removeUploads(uploads)); err != nil {
+		return nil, err
+	}
 	frames, err := spool.Open(config.Folder, config.Spool, log)
 	if err != nil {
 		return nil, err
 	}
 	s := &Service{
-		config: config, log: log, encoder: frame.NewEncoder(config.Profile), epoch: newEpoch(), spool: frames,
+		config: config, log: log, encoder: encoder, uploads: uploads, epoch: newEpoch(), spool: frames,
 		gate:   server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Timeout: callTimeout}),
 		budget: budget{bytesPerSecond: payloadShare * config.LinkRate / 8},
 	}
+	if config.Watch != "" {
+		if s.inbox, err = inbox.Open(config.Watch, filepath.Join(config.Folder, ledgerFile), config.WatchSettle, log); err != nil {
+			return nil, errors.Join(err, frames.Close())
+		}
+	}
 	s.metrics = newMetrics(registry, frames, func() bool { return s.uplink.up.Load() })
 	s.uplink = newUplink(config, frames, s.metrics, log.With(zap.String("detector", config.Detector.Address)))
-	log.Info("encoding", zap.String("source", config.Source), zap.Uint64("epoch", s.epoch), zap.String("profile", wire.ProfileID(config.Profile.ID())),
+	log.Info("encoding", zap.String("source", config.Source), zap.Uint64("epoch", s.epoch), zap.String("profile", wire.ProfileID(config.Kit.Profile.ID())),
 		zap.String("data_dir", config.Folder), zap.Int("spooled_frames", frames.State().Frames))
 	return s, nil
 }
 
 // Close closes the spool.
-func (s *Service) Close() error { return s.spool.Close() }
+func (s *Service) Close() error {
+	if s.inbox == nil {
+		return s.spool.Close()
+	}
+	return errors.Join(s.inbox.Close(), s.spool.Close())
+}
 
 // newEpoch is random, since an edge device may start with the same clock every time, and its
 // spool may be wiped or cloned. It is never zero, and always seven bytes in a frame.
@@ -126,14 +158,20 @@ func (s *Service) API() server.API {
 	}
 }
 
-// Run implements server.Service. It sends the spool to the detector.
+// Run implements server.Service. It sends the spool to the detector, and fills it from the watched folder.
 func (s *Service) Run(ctx context.Context) error {
+	var watching sync.WaitGroup
+	if s.inbox != nil {
+		watching.Go(func() { s.watch(ctx) })
+	}
 	s.uplink.run(ctx)
+	watching.Wait()
 	return nil
 }
 
 // Drain implements server.Service. It finishes the calls in hand, and goes on sending while the link is up.
 func (s *Service) Drain(ctx context.Context) error {
+	s.draining.Store(true)
 	if s.gate.Close(ctx) != nil {
 		s.log.Warn("some calls did not finish in time, and fail")
 	}

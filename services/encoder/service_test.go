@@ -27,6 +27,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/scene"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/spool"
@@ -84,7 +85,7 @@ func newRig(t *testing.T, change func(*Config)) *rig {
 	core, logs := observer.New(zap.InfoLevel)
 	r.logs = logs
 	config := Config{
-		Detector: client.Target{Address: listener.Addr().String()}, Source: "drone", Profile: profile.Default(), Workers: 2,
+		Detector: client.Target{Address: listener.Addr().String()}, Source: "drone", Kit: sampler.Kit{Profile: profile.Default()}, Workers: 2,
 		Folder: r.folder, Spool: spool.Limits{Frames: 1000, Bytes: 1 << 20},
 	}
 	change(&config)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/client"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/spool"
 	"github.com/sparsight/sparsight/services/encoder"
 )
@@ -30,7 +31,7 @@ func (s *site) fleet(count int, detector string) (encoders []*encoder.Service) {
 		name := fmt.Sprint("drone-", i)
 		s.must(os.Mkdir(s.path(name), 0o700))
 		e, err := encoder.New(encoder.Config{
-			Detector: client.Target{Address: detector}, Source: name, Profile: profile.Default(), Workers: 1,
+			Detector: client.Target{Address: detector}, Source: name, Kit: sampler.Kit{Profile: profile.Default()}, Workers: 1,
 			Folder: s.path(name), Spool: spool.Limits{Frames: 4, Bytes: 1 << 20},
 		}, zap.NewNop(), prometheus.NewRegistry())
 		s.must(err)

@@ -82,22 +82,26 @@ func (PixelFormat) EnumDescriptor() ([]byte, []int) {
 
 type EncodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// An image file or, when layout is set, raw pixels.
+	// A JPEG, PNG, TIFF, WebP or BMP file or, when layout is set, raw pixels.
 	Image  []byte       `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
 	Layout *PixelLayout `protobuf:"bytes,2,opt,name=layout,proto3" json:"layout,omitempty"`
 	// Shown with the detections. It crosses the link, so it costs bytes.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	// When unset, the frame takes the time at which the encoder got the image.
-	CaptureTime  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=capture_time,json=captureTime,proto3" json:"capture_time,omitempty"`
-	Georeference *Georeference          `protobuf:"bytes,5,opt,name=georeference,proto3" json:"georeference,omitempty"`
-	Sampling     *Sampling              `protobuf:"bytes,6,opt,name=sampling,proto3" json:"sampling,omitempty"`
+	CaptureTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=capture_time,json=captureTime,proto3" json:"capture_time,omitempty"`
+	// Overrides the file's own map grid or pose. A camera needs its position, height, pitch and
+	// field of view. A pitch of exactly 0 is refused, since that is also what an unset one gives.
+	Georeference *Georeference `protobuf:"bytes,5,opt,name=georeference,proto3" json:"georeference,omitempty"`
+	Sampling     *Sampling     `protobuf:"bytes,6,opt,name=sampling,proto3" json:"sampling,omitempty"`
 	// Asks for the frame in the response too.
 	ReturnFrame bool `protobuf:"varint,7,opt,name=return_frame,json=returnFrame,proto3" json:"return_frame,omitempty"`
 	// Makes a retry safe: calls with one id make one frame. With other content, the id is ALREADY_EXISTS.
 	// At most 128 bytes. It does not cross the link.
 	RequestId string `protobuf:"bytes,8,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The frame overtakes the backlog, here and in the detector.
-	Urgent        bool `protobuf:"varint,9,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	Urgent bool `protobuf:"varint,9,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	// A file's red, green and blue bands, or its one grey band, counting from 1. When empty, the encoder's setting.
+	Bands         []uint32 `protobuf:"varint,10,rep,packed,name=bands,proto3" json:"bands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +199,13 @@ func (x *EncodeRequest) GetUrgent() bool {
 	return false
 }
 
+func (x *EncodeRequest) GetBands() []uint32 {
+	if x != nil {
+		return x.Bands
+	}
+	return nil
+}
+
 // PixelLayout describes a camera buffer of 8-bit samples, top row first.
 type PixelLayout struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -268,7 +279,7 @@ func (x *PixelLayout) GetFormat() PixelFormat {
 // Sampling says how to spend bytes on one image. An unset field takes the encoder's setting.
 type Sampling struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The rule that shares measurements between blocks, such as "entropy" or "uniform".
+	// The rule that shares measurements between blocks, such as "learned", "saliency" or "uniform".
 	Sampler string `protobuf:"bytes,1,opt,name=sampler,proto3" json:"sampler,omitempty"`
 	// Measurements per pixel, up to 1.
 	Rate float64 `protobuf:"fixed64,2,opt,name=rate,proto3" json:"rate,omitempty"`
@@ -564,7 +575,7 @@ var File_sparsight_v1_encoder_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"\n" +
-	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xf9\x02\n" +
+	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\x8f\x03\n" +
 	"\rEncodeRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\fR\x05image\x121\n" +
 	"\x06layout\x18\x02 \x01(\v2\x19.sparsight.v1.PixelLayoutR\x06layout\x12\x12\n" +
@@ -575,7 +586,9 @@ const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"\freturn_frame\x18\a \x01(\bR\vreturnFrame\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\b \x01(\tR\trequestId\x12\x16\n" +
-	"\x06urgent\x18\t \x01(\bR\x06urgent\"\x86\x01\n" +
+	"\x06urgent\x18\t \x01(\bR\x06urgent\x12\x14\n" +
+	"\x05bands\x18\n" +
+	" \x03(\rR\x05bands\"\x86\x01\n" +
 	"\vPixelLayout\x12\x14\n" +
 	"\x05width\x18\x01 \x01(\rR\x05width\x12\x16\n" +
 	"\x06height\x18\x02 \x01(\rR\x06height\x12\x16\n" +

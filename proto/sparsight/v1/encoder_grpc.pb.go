@@ -32,7 +32,7 @@ type EncoderServiceClient interface {
 	// Encode answers once the frame is synced to the spool on disk.
 	// A bad image or option is INVALID_ARGUMENT; a full spool is RESOURCE_EXHAUSTED, and worth a retry.
 	Encode(ctx context.Context, in *EncodeRequest, opts ...grpc.CallOption) (*EncodeResponse, error)
-	// EncodeStream is Encode for an image too large for one message.
+	// EncodeStream is Encode for an image too large for one message. A large file waits on the encoder's disk.
 	EncodeStream(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[EncodeStreamRequest, EncodeStreamResponse], error)
 }
 
@@ -76,7 +76,7 @@ type EncoderServiceServer interface {
 	// Encode answers once the frame is synced to the spool on disk.
 	// A bad image or option is INVALID_ARGUMENT; a full spool is RESOURCE_EXHAUSTED, and worth a retry.
 	Encode(context.Context, *EncodeRequest) (*EncodeResponse, error)
-	// EncodeStream is Encode for an image too large for one message.
+	// EncodeStream is Encode for an image too large for one message. A large file waits on the encoder's disk.
 	EncodeStream(grpc.ClientStreamingServer[EncodeStreamRequest, EncodeStreamResponse]) error
 	mustEmbedUnimplementedEncoderServiceServer()
 }

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/sparsight/sparsight/pkg/batch"
+	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/program"
+	"github.com/sparsight/sparsight/pkg/sampler"
+	"github.com/sparsight/sparsight/pkg/wire"
+	"github.com/sparsight/sparsight/services/detector"
+)
+
+// imageFlags say how to read image files.
+type imageFlags struct {
+	program.BandFlags
+	program.CameraFlags
+}
+
+func (f imageFlags) reading() batch.Reading { return batch.Reading{Bands: f.Bands, Camera: f.Camera()} }
+
+// localFlags are for the commands that both encode and detect in this process.
+type localFlags struct {
+	detector.ModelFlags
+	program.KitFlags
+	program.SamplingFlags
+}
+
+// load reads the model, and the kit that encodes for it: its own, unless --sampler-file names another.
+func (f localFlags) load() (detector.Model, sampler.Kit, error) {
+	model, err := f.Load()
+	if err != nil {
+		return model, sampler.Kit{}, err
+	}
+	path := cmp.Or(f.SamplerFile, f.Model)
+	kit, err := program.KitFlags{SamplerFile: path}.LoadKit()
+	if err == nil && kit.Profile.ID() != model.Profile.ID() {
+		err = fmt.Errorf("%s has sensing profile %s, and the model %s: give --model the model that it was trained with",
+			cmp.Or(path, "the built-in sampler"), wire.ProfileID(kit.Profile.ID()), wire.ProfileID(model.Profile.ID()))
+	}
+	return model, kit, err
+}
+
+// progressFinder is a model that runs in this process.
+type progressFinder interface {
+	DetectWithProgress(ctx context.Context, f *frame.Frame, minScore float32, progress func(frame.Progress)) ([]box.Detection, error)
+}
+
+func (f localFlags) localPipeline(reading batch.Reading) (batch.Local, detector.Model, error) {
+	model, kit, err := f.load()
+	if err != nil {
+		return batch.Local{}, model, err
+	}
+	finder, ok := model.Finder.(progressFinder)
+	if !ok {
+		return batch.Local{}, model, errors.New("the model does not run in this process")
+	}
+	options := f.Options()
+	options.Threads = f.Threads
+	encoding, err := newEncoding(kit, options, reading)
+	return batch.Local{Encoding: encoding, Detect: finder.DetectWithProgress, ModelClasses: model.Classes}, model, err
+}
+
+func newEncoding(kit sampler.Kit, options frame.Options, reading batch.Reading) (batch.Encoding, error) {
+	encoder, err := kit.Encoder()
+	if err != nil {
+		return batch.Encoding{}, err
+	}
+	return batch.Encoding{Encoder: encoder, Options: options, Reading: reading, Progress: &batch.Progress{To: os.Stderr}}, encoder.Validate(options)
+}
