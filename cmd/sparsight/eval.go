@@ -18,7 +18,7 @@ type evalCommand struct {
 	SaveDetections string `placeholder:"FILE" help:"Write the detections as COCO results."`
 	MaxDetections  uint16 `default:"100" help:"Detections that count in each image and class."`
 	formatFlags
-	localFlags
+	LocalFlags
 	program.BandFlags
 	Encoder    string        `env:"SPARSIGHT_EVAL_ENCODER" and:"services" placeholder:"ADDR" help:"Score through this running encoder."`
 	Detector   string        `env:"SPARSIGHT_EVAL_DETECTOR" and:"services" placeholder:"ADDR" help:"The detector that it sends to."`

@@ -17,7 +17,7 @@ type encodeCommand struct {
 	Output string   `short:"o" required:"" placeholder:"DIR" help:"Folder for NAME.sps."`
 	program.SamplingFlags
 	program.KitFlags
-	imageFlags
+	ImageFlags
 }
 
 func (c *encodeCommand) Run(ctx context.Context) error {
@@ -39,8 +39,8 @@ type detectCommand struct {
 	Format   report.Format `default:"table" enum:"table,json,geojson,csv,coco" help:"Output: table, json (lines), geojson, csv or coco."`
 	Data     string        `env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"With --format coco, the labels whose ids to use."`
 	Split    string        `enum:",train,val,test" default:"" placeholder:"NAME" help:"Their split, if they have several: train, val or test."`
-	localFlags
-	imageFlags
+	LocalFlags
+	ImageFlags
 }
 
 func (c *detectCommand) Validate() error {
@@ -96,7 +96,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 type demoCommand struct {
 	Images string `type:"path" placeholder:"DIR" help:"Your own images (default: four drawn scenes)."`
 	Output string `short:"o" default:"out/demo" placeholder:"DIR" help:"Folder for the pictures (default: ${default})."`
-	localFlags
+	LocalFlags
 }
 
 func (c *demoCommand) Run(ctx context.Context) error {

@@ -16,23 +16,23 @@ import (
 	"github.com/sparsight/sparsight/services/detector"
 )
 
-// imageFlags say how to read image files.
-type imageFlags struct {
+// ImageFlags say how to read image files. Like LocalFlags, it is exported so that the parser validates what it embeds.
+type ImageFlags struct {
 	program.BandFlags
 	program.CameraFlags
 }
 
-func (f imageFlags) reading() batch.Reading { return batch.Reading{Bands: f.Bands, Camera: f.Camera()} }
+func (f ImageFlags) reading() batch.Reading { return batch.Reading{Bands: f.Bands, Camera: f.Camera()} }
 
-// localFlags are for the commands that both encode and detect in this process.
-type localFlags struct {
+// LocalFlags are for the commands that both encode and detect in this process.
+type LocalFlags struct {
 	detector.ModelFlags
 	program.KitFlags
 	program.SamplingFlags
 }
 
 // load reads the model, and the kit that encodes for it: its own, unless --sampler-file names another.
-func (f localFlags) load() (detector.Model, sampler.Kit, error) {
+func (f LocalFlags) load() (detector.Model, sampler.Kit, error) {
 	model, err := f.Load()
 	if err != nil {
 		return model, sampler.Kit{}, err
@@ -51,7 +51,7 @@ type progressFinder interface {
 	DetectWithProgress(ctx context.Context, f *frame.Frame, minScore float32, progress func(frame.Progress)) ([]box.Detection, error)
 }
 
-func (f localFlags) localPipeline(reading batch.Reading) (batch.Local, detector.Model, error) {
+func (f LocalFlags) localPipeline(reading batch.Reading) (batch.Local, detector.Model, error) {
 	model, kit, err := f.load()
 	if err != nil {
 		return batch.Local{}, model, err

@@ -43,7 +43,7 @@ type sendCommand struct {
 	Encoder string   `default:"${encoder}" placeholder:"ADDR" help:"The encoder (default: ${default})."`
 	Urgent  bool     `help:"Put these frames ahead of the backlog."`
 	program.SamplingFlags
-	imageFlags
+	ImageFlags
 	callFlags
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
-	"github.com/sparsight/sparsight/pkg/safetensors"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -84,16 +85,12 @@ func (u *user) writeBadFrames() map[string]refusal {
 	return refusals
 }
 
-// writeOtherProfile returns the name of a profile file with 8×8 blocks.
+// writeOtherProfile returns the name of a sampler file with 8×8 blocks.
 func (u *user) writeOtherProfile() string {
 	projection, err := sampling.NewDCT(8, sampling.DefaultCounts(8))
 	u.must(err)
-	file := &safetensors.File{Metadata: map[string]string{}, Tensors: map[string]safetensors.Tensor{}}
-	profile.New(projection).Store(file)
-	data, err := file.Bytes()
-	u.must(err)
-	u.write("other.safetensors", data)
-	return "other.safetensors"
+	u.must(sampler.Kit{Profile: profile.New(projection)}.Save(filepath.Join(u.dir, "other.sampler")))
+	return "other.sampler"
 }
 
 // namesEach wants a line for each file, with its cause after its name.
@@ -146,11 +143,11 @@ func TestBadFilesAreNamedAndStopNoBatch(t *testing.T) {
 	u.contains(stderr, "13 of 14 files failed")
 	u.results(lines, 1)
 
-	for _, wrong := range []string{"scenes/0.png", u.writeOtherProfile()} {
+	for wrong, cause := range map[string]string{"scenes/0.png": "not a Sparsight", u.writeOtherProfile(): "holds no model"} {
 		_, stderr = u.cli(1, "detect", "--model", wrong, "frames/0.sps")
-		u.namesEach(stderr, map[string]string{wrong: "not a Sparsight model"})
+		u.namesEach(stderr, map[string]string{wrong: cause})
 		_, stderr = u.start("sparsight-detector", "--listen", "127.0.0.1:0", "--model", wrong).exits(1)
-		u.namesEach(stderr, map[string]string{wrong: "not a Sparsight model"})
+		u.namesEach(stderr, map[string]string{wrong: cause})
 	}
 }
 
@@ -165,6 +162,10 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 		"detect a.png --sampler best":              "entropy",
 		"eval --data a.json --sampler best":        "entropy",
 		"eval --data a.json --encoder 127.0.0.1:0": "--detector",
+		"encode a.png -o out --bands 1,2":          "give three",
+		"detect a.png --format coco":               "needs --data",
+		"send a.png --camera-roll 3":               "a pose needs all of",
+		"watch --area 1,2,3":                       "WEST,SOUTH,EAST,NORTH",
 		"encode a.png":                             "--output",
 	} {
 		_, stderr := u.cli(2, strings.Fields(line)...)
@@ -179,13 +180,13 @@ func TestInspectKnowsEachKindOfFile(t *testing.T) {
 	u := newUser(t)
 	u.drawScenes(1)
 	other := u.writeOtherProfile()
-	u.cli(0, "encode", "scenes", "-o", "frames", "--profile", other)
+	u.cli(0, "encode", "scenes", "-o", "frames", "--sampler-file", other)
 	lines, _ := u.cli(0, "inspect", "--format", "json", "frames", other)
-	u.contains(lines, `"kind":"frame"`, fmt.Sprintf(`"bytes":%d,`, len(u.read("frames/0.sps"))), "not decoded", `"kind":"profile"`, `"block_size":8`)
-	lines, _ = u.cli(0, "inspect", "--format", "json", "frames", "--profile", other)
+	u.contains(lines, `"kind":"frame"`, fmt.Sprintf(`"bytes":%d,`, len(u.read("frames/0.sps"))), "not decoded", `"kind":"sampler"`, `"block_size":8`)
+	lines, _ = u.cli(0, "inspect", "--format", "json", "frames", "--sampler-file", other)
 	u.contains(lines, `"blocks":4096`)
 	builtIn, _ := u.cli(0, "inspect")
-	u.contains(builtIn, "airplane", "parameters", fmt.Sprintf("%016x", profile.Default().ID()))
+	u.contains(builtIn, "airplane", "parameters", fmt.Sprintf("%07x", profile.Default().ID()))
 	for _, program := range []string{"sparsight", "sparsight-encoder", "sparsight-detector"} {
 		version, _ := u.start(program, "--version").exits(0)
 		u.contains(version, program+" ")

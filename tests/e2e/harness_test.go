@@ -219,6 +219,9 @@ type detection struct {
 	Class string
 	Score float32
 	Box   [4]float32
+	// Only a placed image gives these.
+	Longitude, Latitude float64
+	Estimated           bool
 }
 
 func (u *user) results(lines string, count int) []result {

@@ -42,7 +42,7 @@ func TestWatchFindsTheDrawnObjectsThatSendSent(t *testing.T) {
 		drawn, found = drawn+len(scenes[i].Objects), found+len(r.Detections)
 		for _, object := range scenes[i].Objects {
 			if slices.ContainsFunc(r.Detections, func(d detection) bool {
-				return d.Class == scene.Classes[object.Class] && box.IoU(object.Box, box.Box{X0: d.Box[0], Y0: d.Box[1], X1: d.Box[2], Y1: d.Box[3]}) >= 0.5
+				return d.Class == scene.Classes[object.Class] && box.IoU(object.Box, d.box()) >= 0.5
 			}) {
 				matched++
 			}
@@ -133,7 +133,7 @@ func TestServicesRefuseBadInputAndGoOn(t *testing.T) {
 func TestAFrameOfAnotherProfileWaitsAndWatchSaysWhy(t *testing.T) {
 	u := newUser(t)
 	u.drawScenes(1)
-	encoder, detector := u.serveBoth("--profile", u.writeOtherProfile())
+	encoder, detector := u.serveBoth("--sampler-file", u.writeOtherProfile())
 	watch := u.watch(detector)
 	u.cli(0, "send", "--encoder", encoder.Address, "scenes")
 	watch.await("waits until the detector has a model")
