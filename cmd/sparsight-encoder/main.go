@@ -30,11 +30,12 @@ type command struct {
 	program.KitFlags
 	program.SamplingFlags
 	program.BandFlags
-	Workers     int             `default:"4" help:"Images received and encoded at once."`
-	SpoolFrames int             `default:"100000" help:"Most frames kept for the detector."`
-	SpoolMiB    uint32          `name:"spool-mib" default:"512" help:"Most bytes of frames kept for the detector."`
-	LinkRate    program.BitRate `placeholder:"RATE" help:"Fit a link of this many bits a second, such as 100k: keep to it, and lower quality as frames queue."`
-	NewestFirst bool            `help:"Send the newest frame of the backlog first."`
+	Workers      int             `default:"4" help:"Images received and encoded at once."`
+	OriginalsMiB uint32          `name:"originals-mib" placeholder:"N" help:"Most disk for the latest images, kept for closer looks (default: none are kept)."`
+	SpoolFrames  int             `default:"100000" help:"Most frames kept for the detector."`
+	SpoolMiB     uint32          `name:"spool-mib" default:"512" help:"Most bytes of frames kept for the detector."`
+	LinkRate     program.BitRate `placeholder:"RATE" help:"Fit a link of this many bits a second, such as 100k: keep to it, and lower quality as frames queue."`
+	NewestFirst  bool            `help:"Send the newest frame of the backlog first."`
 	program.TLSFlags
 	PlainLocal bool         `help:"With --tls, ask callers on this machine for no certificate. --listen must then be on loopback."`
 	Server     server.Flags `embed:""`
@@ -72,7 +73,7 @@ func (c *command) Run(ctx context.Context) error {
 		Detector: target, Source: source, Version: program.Version(), Workers: c.Workers,
 		Kit: kit, Options: c.Options(), Bands: c.Bands, Watch: c.Watch, WatchSettle: c.WatchSettle,
 		Folder: dir.Path, Spool: spool.Limits{Frames: c.SpoolFrames, Bytes: int64(c.SpoolMiB) << 20},
-		LinkRate: float64(c.LinkRate), NewestFirst: c.NewestFirst,
+		LinkRate: float64(c.LinkRate), NewestFirst: c.NewestFirst, OriginalsBytes: int64(c.OriginalsMiB) << 20,
 	}, log, registry)
 	if err != nil {
 		return err

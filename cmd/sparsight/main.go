@@ -21,6 +21,7 @@ type commands struct {
 	Detect  detectCommand  `cmd:"" help:"Find objects in images or .sps files."`
 	Send    sendCommand    `cmd:"" help:"Give images to a running encoder."`
 	Watch   watchCommand   `cmd:"" help:"Print what a running detector finds."`
+	Closer  closerCommand  `cmd:"" help:"Ask an encoder for a closer look at a detection."`
 	Replay  replayCommand  `cmd:"" help:"Make a running detector try its failed frames again."`
 	Certs   certsCommand   `cmd:"" help:"Make a CA, and issue and revoke certificates."`
 	Inspect inspectCommand `cmd:"" help:"Describe .sps, model and sampler files."`

@@ -122,6 +122,8 @@ type Item struct {
 	Epoch, Sequence uint64
 	Urgent          bool
 	Data            []byte
+	// Overdraw lets it in though a backlog has filled the spool, up to twice the limits.
+	Overdraw bool
 }
 
 // Add returns once the frame, and the request with its answer, are synced. If the request is
@@ -132,7 +134,8 @@ func (s *Spool) Add(item Item, request Request, answer []byte) (earlier []byte, 
 	if earlier, err := s.recall(request); earlier != nil || err != nil {
 		return earlier, err
 	}
-	if err := s.checkRoom(len(item.Data)); err != nil {
+	overdraws := item.Overdraw && s.count()/2 < s.limits.Frames && (s.bytes+int64(len(item.Data)))/2 <= s.limits.Bytes
+	if err := s.checkRoom(len(item.Data)); err != nil && !overdraws {
 		return nil, err
 	}
 	kind := Frame

@@ -93,6 +93,7 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	if len(data) > wire.MaxPayloadBytes {
 		return nil, status.Errorf(codes.InvalidArgument, "the frame is %d bytes and a detector takes %d: ask for fewer bits per pixel", len(data), wire.MaxPayloadBytes)
 	}
+	s.keep(request, image, encoded.Frame)
 	// A caller that has given up may retry without a request id.
 	if err := ctx.Err(); err != nil {
 		return nil, err

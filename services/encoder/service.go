@@ -22,6 +22,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/inbox"
+	"github.com/sparsight/sparsight/pkg/originals"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/server"
@@ -56,6 +57,8 @@ type Config struct {
 	// Folder holds the spool. The caller has locked it.
 	Folder string
 	Spool  spool.Limits
+	// OriginalsBytes bounds the images that are kept for closer looks. Zero keeps none.
+	OriginalsBytes int64
 	// LinkRate, unless zero, is the link's bits per second.
 	LinkRate    float64
 	NewestFirst bool
@@ -65,19 +68,20 @@ type Config struct {
 type Service struct {
 	sparsightv1.UnimplementedEncoderServiceServer
 
-	config   Config
-	log      *zap.Logger
-	metrics  *metrics
-	encoder  *frame.Encoder
-	epoch    uint64
-	sequence atomic.Uint64
-	gate     *server.Gate
-	spool    *spool.Spool
-	budget   budget
-	uplink   *uplink
-	uploads  string
-	inbox    *inbox.Inbox // nil unless a folder is watched
-	draining atomic.Bool
+	config    Config
+	log       *zap.Logger
+	metrics   *metrics
+	encoder   *frame.Encoder
+	epoch     uint64
+	sequence  atomic.Uint64
+	gate      *server.Gate
+	spool     *spool.Spool
+	budget    budget
+	uplink    *uplink
+	uploads   string
+	originals *originals.Store
+	inbox     *inbox.Inbox // nil unless a folder is watched
+	draining  atomic.Bool
 }
 
 // New opens the spool, and draws an epoch. The caller must Close the service.
@@ -103,12 +107,16 @@ func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Servi
 	if err := cmp.Or(os.MkdirAll(uploads, 0o700), removeUploads(uploads)); err != nil {
 		return nil, err
 	}
+	kept, err := openOriginals(config)
+	if err != nil {
+		return nil, err
+	}
 	frames, err := spool.Open(config.Folder, config.Spool, log)
 	if err != nil {
 		return nil, err
 	}
 	s := &Service{
-		config: config, log: log, encoder: encoder, uploads: uploads, epoch: newEpoch(), spool: frames,
+		config: config, log: log, encoder: encoder, uploads: uploads, originals: kept, epoch: newEpoch(), spool: frames,
 		gate:   server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Timeout: callTimeout}),
 		budget: budget{bytesPerSecond: payloadShare * config.LinkRate / 8},
 	}
@@ -164,6 +172,7 @@ func (s *Service) Run(ctx context.Context) error {
 	if s.inbox != nil {
 		watching.Go(func() { s.watch(ctx) })
 	}
+	watching.Go(func() { s.answerOrders(ctx) })
 	s.uplink.run(ctx)
 	watching.Wait()
 	return nil

@@ -149,6 +149,9 @@ func (s *session) next(state spool.State) (*sparsightv1.IngestRequest, request, 
 	if !s.resumed || s.inFlightBytes >= s.window.bytes() {
 		return nil, request{}, nil
 	}
+	if refusal := s.orders.nextRefusal(); refusal != nil {
+		return refusal, request{}, nil
+	}
 	t, err := s.choose()
 	if t == nil {
 		return nil, request{}, err
@@ -234,6 +237,10 @@ func (s *session) report(state spool.State) *sparsightv1.DeviceReport {
 }
 
 func (s *session) settle(response *sparsightv1.IngestResponse) error {
+	if orders := response.GetOrders(); len(orders) > 0 {
+		s.orders.add(orders) // They come unasked, and answer nothing.
+		return nil
+	}
 	count := response.GetReceived() - s.received
 	if count > uint64(len(s.inFlight)) {
 		return fmt.Errorf("the detector answered request %d out of turn", response.GetReceived())

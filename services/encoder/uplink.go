@@ -40,6 +40,7 @@ type uplink struct {
 	log     *zap.Logger
 	metrics *metrics
 	pace    *rate.Limiter
+	orders  orders
 	// Neither is set until the first attempt has an outcome.
 	up, down atomic.Bool
 	// patience is how long an answer may take. It grows to suit a very slow link.
@@ -48,6 +49,7 @@ type uplink struct {
 
 func newUplink(config Config, frames *spool.Spool, metrics *metrics, log *zap.Logger) *uplink {
 	u := &uplink{config: config, spool: frames, metrics: metrics, log: log, patience: leastPatience, pace: rate.NewLimiter(rate.Inf, maxPartBytes)}
+	u.orders.arrived = make(chan struct{}, 1)
 	if config.LinkRate > 0 {
 		perSecond := payloadShare * config.LinkRate / 8
 		u.pace = rate.NewLimiter(rate.Limit(perSecond), min(max(int(perSecond/8), leastPartBytes), maxPartBytes))
