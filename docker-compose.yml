@@ -15,6 +15,7 @@ x-service: &service
 x-detector-environment: &detector-environment
   SPARSIGHT_LISTEN: ":7420"
   SPARSIGHT_METRICS_LISTEN: ":7421"
+  SPARSIGHT_PAGE_LISTEN: ":7422"
   SPARSIGHT_TLS: /run/tls
 
 # Each container sees only its own folder of the secrets.
@@ -43,7 +44,7 @@ services:
     build: {context: ., dockerfile: deploy/Dockerfile, target: detector}
     environment: *detector-environment
     volumes: [*detector-tls, "detector:/data"]
-    ports: ["127.0.0.1:7420:7420"]
+    ports: ["127.0.0.1:7420:7420", "127.0.0.1:7422:7422"]
 
   encoder:
     <<: *service
@@ -89,7 +90,7 @@ services:
     environment: *detector-environment
     volumes: [*detector-tls, "detector:/data"]
     networks: {default: {aliases: [detector]}}
-    ports: ["127.0.0.1:7420:7420"]
+    ports: ["127.0.0.1:7420:7420", "127.0.0.1:7422:7422"]
     deploy: {resources: {reservations: {devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]}}}
 
   detector-cluster:

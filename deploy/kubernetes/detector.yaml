@@ -28,6 +28,7 @@ spec:
           args:
             - --listen=:7420
             - --metrics-listen=:7421
+            - --page-listen=:7422
             - --tls=/run/tls
             - --nats=tls://nats:4222
             - --nats-ca=/run/nats/ca.crt
@@ -38,6 +39,7 @@ spec:
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: metrics, containerPort: 7421}
+            - {name: page, containerPort: 7422}
           # The kubelet has no certificate. The port opens once the model and the streams are ready.
           startupProbe: {tcpSocket: {port: grpc}, periodSeconds: 5, failureThreshold: 60}
           readinessProbe: {tcpSocket: {port: grpc}}
@@ -67,7 +69,7 @@ spec:
   selector: {app.kubernetes.io/name: sparsight-detector}
   # An unfinished upload resumes only on the detector that has its first parts.
   sessionAffinity: ClientIP
-  ports: [{name: grpc, port: 7420, targetPort: grpc}]
+  ports: [{name: grpc, port: 7420, targetPort: grpc}, {name: page, port: 7422, targetPort: page}]
 ---
 apiVersion: v1
 kind: Service
