@@ -16,12 +16,7 @@ import (
 // allocate gives each block its count, or each region its grade. All samplers but uniform read the image for it.
 func (j *job) allocate(o Options) error {
 	if j.sampler == sampling.Learned {
-		j.useGrades(cmp.Or(o.Rate, DefaultGradedRate))
-		if err := j.grade(parallel.Threads(o.Threads)); err != nil {
-			return err
-		}
-		j.rate = j.gradedRate()
-		return nil
+		return j.grade(o, nil)
 	}
 	side, rows := j.profile.Projection.BlockSize, j.profile.Projection.Counts()
 	j.scores, j.counts, j.empty = resized(j.scores, j.blockCount()), resized(j.counts, j.blockCount()), resized(j.empty, j.blockCount())

@@ -63,7 +63,7 @@ func banded(p *profile.Profile) *Encoder {
 func TestBandsGiveTheBytesOfTheWholeImage(t *testing.T) {
 	for side, img := range map[int]*raster.Image{8: scene(40, 5200, 1), 16: scene(1050, 1100, 2), 64: scene(70, 1030, 3)} {
 		e := banded(dctProfile(side))
-		for sampler, reads := range map[string]int{"uniform": 1, "entropy": 2, "learned": 2, "saliency": 2} {
+		for sampler, reads := range map[string]int{"uniform": 1, "entropy": 2, "learned": 1, "saliency": 2} {
 			for _, bpp := range []float64{0, 0.3} {
 				o, source := Options{Sampler: sampler, BitsPerPixel: bpp}, &file{Image: img}
 				if !proto.Equal(must(e.EncodeSource(t.Context(), source, Header{}, o, nil)).Frame, must(e.Encode(img, Header{}, o)).Frame) {
@@ -79,6 +79,34 @@ func TestBandsGiveTheBytesOfTheWholeImage(t *testing.T) {
 	must(NewEncoder(profile.Default()).EncodeSource(t.Context(), source, Header{}, Options{BitsPerPixel: 0.1}, nil))
 	if source.pixels != 600*1100 {
 		t.Errorf("a small source had %d pixels read", source.pixels)
+	}
+}
+
+func TestCodingWhileGradingGivesTheBytesOfTwoPasses(t *testing.T) {
+	// Bands have this many rows of chunks, and the last is more than a window grades.
+	for rows, height := range map[int]int{0: 700, 1: 1600, 2: 2600, 5: 5300} {
+		e, img := banded(profile.Default()), scene(520, height, 5)
+		e.wholeBytes = rows * 2 * 3 * img.Width * ChunkSize
+		missing := func(x, y int) bool { return x > y/3 }
+		j, want := must(e.begin(input{ctx: t.Context(), source: &file{Image: img, missing: missing}}, Options{})), &Frame{}
+		if err := j.code(want, pass{Coding, j.chunkCount(), 1}, 0, j.chunkCount()); err != nil {
+			t.Fatal(err)
+		}
+		for _, threads := range []int{1, 3} {
+			source, last := &file{Image: img, missing: missing}, Progress{}
+			got := must(e.EncodeSource(t.Context(), source, Header{}, Options{Threads: threads}, func(p Progress) {
+				if p.Stage != Coding || p.Done < last.Done {
+					t.Errorf("%v came after %v", p, last)
+				}
+				last = p
+			})).Frame
+			if !slices.EqualFunc(got.Chunks, want.Chunks, bytes.Equal) || !bytes.Equal(got.Nodata, want.Nodata) {
+				t.Errorf("%d rows, %d threads: the frames differ", rows, threads)
+			}
+			if source.pixels != img.Width*height || last.Done != j.chunkCount() {
+				t.Errorf("%d rows: read %d pixels, and ended at %v", rows, source.pixels, last)
+			}
+		}
 	}
 }
 

@@ -109,17 +109,12 @@ func (e *Encoder) encode(in input, f *Frame, o Options) (*Encoded, error) {
 	if err := checkHeader(f); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadOptions, err)
 	}
-	j, err := e.begin(in, o)
+	j, err := e.prepare(in, o)
 	if err != nil {
 		return nil, err
 	}
 	defer j.end()
-	if o.hasCeiling() {
-		err = j.codeWithin(f, o)
-	} else {
-		err = j.code(f, Coding, j.chunkCount())
-	}
-	if err != nil {
+	if err := j.codeAll(f, o); err != nil {
 		return nil, err
 	}
 	if proto.Size(f) > MaxBytes {

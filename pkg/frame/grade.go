@@ -1,12 +1,14 @@
 package frame
 
 import (
+	"cmp"
 	"fmt"
 	"image"
 	"math"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
+	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -23,7 +25,7 @@ type Grader interface {
 }
 
 const (
-	// A large frame is graded in squares of windowCore pixels, each seen with a margin.
+	// A large frame is graded in windows of up to windowCore pixels a side, each seen with a margin.
 	windowCore, windowMargin = 2048, 128
 	// lowestBytes bounds what is kept of the grader's input for coding. A frame that needs more is projected again.
 	lowestBytes = 64 << 20
@@ -62,40 +64,73 @@ func (j *job) gradedRate() float64 {
 	return float64(total) / float64(j.blockCount()*side*side)
 }
 
-// grade has the grader fill j.grades.
-func (j *job) grade(threads int) error {
-	reads := j.grader.Reads()
-	if slices.Min(reads[:]) < 0 {
-		return fmt.Errorf("the learned sampler asks for %v measurements", reads)
+// dropGrades spares the frame its map of grades. Every block then keeps about what the coarsest grade did.
+func (j *job) dropGrades() {
+	side, count := j.profile.Projection.BlockSize, j.gradeCounts[Grades-1][0]
+	j.grades, j.counts, j.rate = j.grades[:0], resized(j.counts, j.blockCount()), float64(count)/float64(side*side)
+	fill(j.counts, uint16(count))
+}
+
+// gradingCore returns the blocks that one window grades. It depends on the image's size, not on where its pixels are.
+func (j *job) gradingCore(margin int) image.Point {
+	core := image.Pt(windowCore, windowCore).Div(j.profile.Projection.BlockSize)
+	if j.isLarge() {
+		core.Y = min(core.Y, j.bandRows()*j.chunkBlocks)
 	}
-	if j.projector.BlockBytes(reads)*j.blockCount() <= lowestBytes {
-		j.lowest = resized(j.lowest, j.chunkCount())
-	}
-	side, all := j.profile.Projection.BlockSize, image.Rectangle{Max: j.blocks}
-	margin, core := windowMargin/side, image.Pt(windowCore, windowCore).Div(side)
 	if j.blocks.X <= core.X+2*margin {
 		core.X = j.blocks.X
 	}
 	if j.blocks.Y <= core.Y+2*margin {
 		core.Y = j.blocks.Y
 	}
+	return core
+}
+
+// grade has the grader fill j.grades, from the top down. Unless code is nil, it is given each range of chunks as soon
+// as they are graded, while their pixels are still held.
+func (j *job) grade(o Options, code func(from, to int) error) error {
+	reads := j.grader.Reads()
+	if slices.Min(reads[:]) < 0 {
+		return fmt.Errorf("the learned sampler asks for %v measurements", reads)
+	}
+	j.useGrades(cmp.Or(o.Rate, DefaultGradedRate))
+	margin, all := windowMargin/j.profile.Projection.BlockSize, image.Rectangle{Max: j.blocks}
+	core := j.gradingCore(margin)
 	// Chunks come whole, so a row of windows needs the rows from its upper margin to the end of the chunks below it.
-	rows := min(j.blocks.Y, margin+core.Y+j.chunkBlocks)
+	stride := (core.Y + j.chunkBlocks - 1) / j.chunkBlocks * j.chunks.X
+	reach, rows := min(stride+j.chunks.X, j.chunkCount()), min(j.blocks.Y, margin+core.Y+j.chunkBlocks)
 	j.recent = resized(j.recent, rows*j.blocks.X*depthOf(reads))
 	j.gatherInto(j.recent, rows, reads)
-	for y, gathered := 0, 0; y < j.blocks.Y; y += core.Y {
-		needed := min((y+core.Y)/j.chunkBlocks+1, j.chunks.Y) * j.chunks.X
-		if err := j.each(pass{Sampling, j.chunkCount(), 1}, gathered, needed, j.gather); err != nil {
+
+	gathering, kept := pass{Sampling, j.chunkCount(), 1}, j.chunkCount()
+	if code != nil {
+		gathering.stage, kept = "", reach
+		if j.rolling = j.bandChunks < j.chunkCount(); j.rolling {
+			j.bandChunks = min(j.bandChunks, stride)
+		}
+	}
+	if j.projector.BlockBytes(reads)*min(kept*j.chunkBlocks*j.chunkBlocks, j.blockCount()) <= lowestBytes {
+		j.lowest = resized(j.lowest, kept)
+	}
+	for y, first, gathered := 0, 0, 0; y < j.blocks.Y; y, first = y+core.Y, first+stride {
+		needed := min(first+reach, j.chunkCount())
+		if err := j.each(gathering, gathered, needed, j.gather); err != nil {
 			return err
 		}
 		gathered = needed
 		for x := 0; x < j.blocks.X; x += core.X {
 			inner := image.Rect(x, y, x+core.X, y+core.Y).Intersect(all)
-			if err := j.gradeWindow(inner.Inset(-margin).Intersect(all), inner, threads); err != nil {
+			if err := j.gradeWindow(inner.Inset(-margin).Intersect(all), inner, parallel.Threads(o.Threads)); err != nil {
 				return fmt.Errorf("the learned sampler: %w", err)
 			}
 		}
+		if code != nil {
+			if err := code(first, min(first+stride, j.chunkCount())); err != nil {
+				return err
+			}
+		}
 	}
+	j.rate = j.gradedRate()
 	return nil
 }
 
@@ -141,7 +176,7 @@ func (j *job) gatherInto(dst []float32, rows int, reads [3]int) {
 func (j *job) gatherChunk(worker, chunk int) {
 	m, blocks, counts := &j.workers[worker].measurements, j.chunk(chunk), j.projector.Computed(j.dense.Reads)
 	if len(j.lowest) > 0 {
-		m = &j.lowest[chunk]
+		m = &j.lowest[chunk%len(j.lowest)]
 	}
 	j.projector.ProjectEach(m, nil, &j.band.Image, blocks.Sub(j.bandOrigin()), func(_, _ int) [3]int { return counts })
 	for y := range blocks.Dy() {

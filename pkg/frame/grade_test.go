@@ -184,6 +184,30 @@ func TestTheLowerCeilingIsMetWithGrades(t *testing.T) {
 	}
 }
 
+func TestACeilingBelowTheMapOfGradesGivesAnUngradedFrame(t *testing.T) {
+	p, img, reads := profile.Default(), scene(1000, 640, 4), [3]int{20, 3, 3}
+	e := NewEncoder(p, WithGrader(gradeFunc(func(grades []uint8, _ []float32, _ image.Point) error {
+		copy(grades, noise(len(grades), 1, 0, Grades).Pix)
+		return nil
+	})))
+	size := func(o Options) int { return proto.Size(must(e.Encode(img, Header{}, o)).Frame) }
+	graded, ungraded := size(Options{Step: MaxStep}), size(Options{Step: MaxStep, Sampler: "uniform"})
+	for _, ceiling := range []int{ungraded, graded - 1} {
+		f := must(e.Encode(img, Header{}, Options{MaxBytes: ceiling})).Frame
+		if got := proto.Size(f); got > ceiling || 10*got < 9*ceiling {
+			t.Errorf("got %d bytes under a ceiling of %d", got, ceiling)
+		}
+		want := whole(must(Decode(f, p, 1)), reads)
+		got := dirty(len(want))
+		if err := e.Measure(got, img, Options{MaxBytes: ceiling}, reads); err != nil || !slices.Equal(got, want) {
+			t.Errorf("Measure differs from the frame (%v)", err)
+		}
+	}
+	if _, err := e.Encode(img, Header{}, Options{MaxBytes: ungraded - 1}); !errors.Is(err, ErrBadOptions) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEmptySeaCostsAlmostNothingUnderAGenerousCeiling(t *testing.T) {
 	e := NewEncoder(profile.Default(), WithGrader(allOf(7)))
 	for sampler, most := range map[string]int{"learned": 100, "entropy": 2000} {

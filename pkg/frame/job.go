@@ -84,7 +84,7 @@ type job struct {
 	// A graded job has these in place of scores and counts.
 	grades       []uint8 // of each region
 	gradeCounts  [Grades][3]int
-	lowest       []sampling.Measurements // of each chunk, or of none
+	lowest       []sampling.Measurements // of the last so many chunks: all, those that await coding, or none
 	recent       []float32               // the lowest measurements of the last rows of blocks
 	windowValues []float32
 	windowGrades []uint8
@@ -94,7 +94,7 @@ type job struct {
 	bits      []float32
 
 	// These are bound once, since a closure made for each image would be allocated.
-	visit, score, measure, gather func(worker, chunk int)
+	visit, score, measure, gather, write func(worker, chunk int)
 }
 
 // newJob checks an image and readies the memory to work on it. The caller must end the job.
@@ -105,7 +105,7 @@ func (e *Encoder) newJob(in input, threads int) (*job, error) {
 	j, ok := e.jobs.Get().(*job)
 	if !ok {
 		j = &job{Encoder: e}
-		j.visit, j.score, j.measure, j.gather = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk
+		j.visit, j.score, j.measure, j.gather, j.write = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk, j.codeChunk
 	}
 	j.open(in)
 	j.threads = min(parallel.Threads(threads), j.chunkCount())
@@ -116,8 +116,8 @@ func (e *Encoder) newJob(in input, threads int) (*job, error) {
 	return j, nil
 }
 
-// begin returns a job whose blocks have been allocated their measurements. The caller must end it.
-func (e *Encoder) begin(in input, o Options) (*job, error) {
+// prepare returns a job with its sampler and first step. The caller must end it.
+func (e *Encoder) prepare(in input, o Options) (*job, error) {
 	if err := e.Validate(o); err != nil {
 		return nil, err
 	}
@@ -127,6 +127,15 @@ func (e *Encoder) begin(in input, o Options) (*job, error) {
 	}
 	j.sampler = e.samplerFor(o)
 	j.setStep(o.firstStep(j.sampler == sampling.Learned))
+	return j, nil
+}
+
+// begin is prepare, and also allocates the blocks their measurements.
+func (e *Encoder) begin(in input, o Options) (*job, error) {
+	j, err := e.prepare(in, o)
+	if err != nil {
+		return nil, err
+	}
 	if err := j.allocate(o); err != nil {
 		j.end()
 		return nil, err
@@ -140,7 +149,7 @@ func (j *job) setStep(step float64) {
 }
 
 func (j *job) end() {
-	j.input, j.band.Image, j.band.Missing = input{}, raster.Image{}, j.band.Missing[:0]
+	j.release()
 	j.body, j.dense.Values, j.bits = nil, nil, nil
 	j.jobs.Put(j)
 }
@@ -173,7 +182,7 @@ func fill[T any](s []T, v T) {
 func (j *job) project(m *sampling.Measurements, chunk int) {
 	var known *sampling.Measurements
 	if len(j.lowest) > 0 {
-		known = &j.lowest[chunk]
+		known = &j.lowest[chunk%len(j.lowest)]
 	}
 	origin := j.bandOrigin()
 	j.projector.ProjectEach(m, known, &j.band.Image, j.chunk(chunk).Sub(origin), func(col, row int) [3]int {
@@ -206,13 +215,33 @@ func (j *job) measurements(w *worker, chunk int) *sampling.Measurements {
 	return &w.measurements
 }
 
-// code fills f's first n chunks, with memory that the job still owns.
-func (j *job) code(f *Frame, stage Stage, n int) error {
+// codeAll fills f's chunks, with memory that the job still owns.
+func (j *job) codeAll(f *Frame, o Options) error {
+	code := func(from, to int) error { return j.code(f, pass{Coding, j.chunkCount(), 1}, from, to) }
+	if j.sampler == sampling.Learned && !o.hasCeiling() {
+		// A region's bytes then depend on its surroundings alone, so no pixel need be read twice.
+		return j.grade(o, code)
+	}
+	if err := j.allocate(o); err != nil {
+		return err
+	}
+	if o.hasCeiling() {
+		return j.codeWithin(f, o)
+	}
+	return code(0, j.chunkCount())
+}
+
+// code codes some of a pass's chunks. Those that end the pass bring f up to date.
+func (j *job) code(f *Frame, p pass, from, to int) error {
 	j.coded = resized(j.coded, j.chunkCount())
-	err := j.each(pass{stage, n, 1}, 0, n, func(worker, chunk int) {
-		w := j.workers[worker]
-		j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], j.measurements(w, chunk), j.layout(w, chunk))
-	})
-	f.Chunks, f.Nodata = j.coded, runsOf(j.nodata)
+	err := j.each(p, from, to, j.write)
+	if to == p.total {
+		f.Chunks, f.Nodata = j.coded, runsOf(j.nodata)
+	}
 	return err
+}
+
+func (j *job) codeChunk(worker, chunk int) {
+	w := j.workers[worker]
+	j.coded[chunk] = w.writer.Append(j.coded[chunk][:0], j.measurements(w, chunk), j.layout(w, chunk))
 }

@@ -35,17 +35,15 @@ type search struct {
 
 // codeWithin codes f at the least coarseness, from the job's own up, at which it fits the ceiling.
 func (j *job) codeWithin(f *Frame, o Options) error {
-	forecast, err := j.survey()
-	if err != nil {
-		return err
-	}
-	f.Nodata = runsOf(j.nodata)
 	pixels := float64(j.size.X) * float64(j.size.Y)
-	s := search{
-		job: j, frame: f, forecast: forecast, finest: j.coarseness[0], stage: Coding,
-		ceiling: o.ceiling(pixels), header: proto.Size(f),
+	s := search{job: j, frame: f, finest: j.coarseness[0], stage: Coding, ceiling: o.ceiling(pixels)}
+	size := s.run()
+	if s.err == nil && size > s.ceiling && len(j.grades) > 0 {
+		// No step makes the map of grades any smaller.
+		j.dropGrades()
+		size = min(size, s.run())
 	}
-	if size := s.run(); s.err == nil && size > s.ceiling {
+	if s.err == nil && size > s.ceiling {
 		return fmt.Errorf("%w: the ceiling allows %d bytes, and the smallest frame of this image takes %d (%.4g bits per pixel)",
 			ErrBadOptions, s.ceiling, size, roundUp(8*float64(size)/pixels))
 	}
@@ -54,6 +52,12 @@ func (j *job) codeWithin(f *Frame, o Options) error {
 
 // run returns the size that it leaves the frame at, which is over the ceiling only at the end of the ladder.
 func (s *search) run() int {
+	fill(s.coarseness, s.finest)
+	if s.forecast, s.err = s.survey(); s.err != nil {
+		return 0
+	}
+	s.frame.Chunks, s.frame.Nodata = nil, runsOf(s.nodata)
+	s.header = proto.Size(s.frame)
 	// All below low is too large. fits is the finest known to fit, or lies past the ladder.
 	low, fits := s.finest, coarseness(maxCoarseness+1)
 	goal := aim*float64(s.ceiling) - float64(s.header)
@@ -97,7 +101,7 @@ func (s *search) touchUp(c coarseness, size int) int {
 // try codes the first n chunks at c, and returns the frame's size.
 func (s *search) try(c coarseness, n int) int {
 	fill(s.coarseness[:n], c)
-	s.err = s.code(s.frame, s.stage, n)
+	s.err = s.code(s.frame, pass{s.stage, n, 1}, 0, n)
 	s.stage = Refining
 	return proto.Size(s.frame)
 }
