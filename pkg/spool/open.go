@@ -110,15 +110,16 @@ func (s *Spool) create(fill func(frames *bbolt.Bucket) (records uint64, err erro
 
 func (s *Spool) load() error {
 	var damaged []Entry
-	s.lanes, s.bytes, s.stale = [2][]Entry{}, 0, nil
-	err := guarded(func() (err error) {
-		s.db, err = bbolt.Open(s.path, 0o600, &bbolt.Options{Timeout: time.Second})
+	s.lanes, s.bytes, s.stale, s.failed = [2][]Entry{}, 0, nil, nil
+	err := guarded(func() error {
+		db, err := bbolt.Open(s.path, 0o600, &bbolt.Options{Timeout: time.Second})
 		if _, system := errors.AsType[unix.Errno](err); system || errors.Is(err, bolterrors.ErrTimeout) {
 			return err
 		} else if err != nil {
 			return fmt.Errorf("%w: %w", errStructure, err)
 		}
-		return s.db.View(func(tx *bbolt.Tx) error {
+		s.db = db
+		return db.View(func(tx *bbolt.Tx) error {
 			if err := checkPages(tx); err != nil {
 				return err
 			}

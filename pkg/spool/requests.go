@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
@@ -26,7 +27,7 @@ func (s *Spool) Recall(request Request) ([]byte, error) {
 }
 
 func (s *Spool) recall(request Request) (answer []byte, err error) {
-	if request.ID == "" {
+	if request.ID == "" || slices.Contains(s.failed, request.ID) {
 		return nil, nil
 	}
 	err = s.view(func(tx *bbolt.Tx) error {

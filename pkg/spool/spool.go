@@ -31,6 +31,8 @@ var (
 // maxStale keeps the frames that a crash would bring back within the detector's receipts.
 const maxStale = wire.IngestWindow / 2
 
+const rebuildPause = 10 * time.Second
+
 // Limits bound the frames that wait. Those set aside have the same limits again.
 type Limits struct {
 	Frames int
@@ -46,7 +48,7 @@ type Spool struct {
 	damaged atomic.Uint64
 
 	mu     sync.Mutex
-	db     *bbolt.DB
+	db     database
 	id     uint64
 	nextID uint64
 	lanes  [2][]Entry // urgent and ordinary, each by ID
@@ -54,6 +56,19 @@ type Spool struct {
 	// stale entries are settled, and their records are yet to be deleted.
 	stale   []Entry
 	changed chan struct{} // closed and replaced at each change
+
+	// failed holds the ids of requests that were not synced, and are yet to be deleted.
+	failed []string
+	// broken is why the store is closed, while it awaits another rebuild.
+	broken      error
+	lastRebuild time.Time
+}
+
+// database is a bbolt.DB, whose disk a test can make fail.
+type database interface {
+	View(func(*bbolt.Tx) error) error
+	Update(func(*bbolt.Tx) error) error
+	Close() error
 }
 
 // Close ends the use of the spool.
@@ -61,6 +76,7 @@ func (s *Spool) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.flush()
+	s.broken = nil
 	return s.db.Close()
 }
 
@@ -147,6 +163,9 @@ func (s *Spool) Add(item Item, request Request, answer []byte) (earlier []byte, 
 	err = s.update(1, func(tx *bbolt.Tx) error {
 		return errors.Join(tx.Bucket([]byte(framesBucket)).Put(entry.key(), entry.record(item.Data)), request.remember(tx, answer))
 	})
+	if err != nil {
+		s.retract(entry, request)
+	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		return nil, fmt.Errorf("%w: its disk has no room", ErrFull)
 	}
@@ -154,6 +173,19 @@ func (s *Spool) Add(item Item, request Request, answer []byte) (earlier []byte, 
 		s.insert(entry)
 	}
 	return nil, err
+}
+
+// retract undoes a failed Add. bbolt shows a commit whose last sync failed, so a retry would be
+// answered as a repeat of a frame that nothing sends.
+func (s *Spool) retract(entry Entry, request Request) {
+	shown := false
+	_ = s.view(func(tx *bbolt.Tx) error {
+		shown = tx.Bucket([]byte(framesBucket)).Get(entry.key()) != nil
+		return nil
+	})
+	if shown && !s.holds(entry) {
+		s.stale, s.failed = append(s.stale, entry), append(s.failed, request.ID)
+	}
 }
 
 // Next returns the first wanted entry: an urgent one if there is any, and the oldest or the newest of its lane.
@@ -282,13 +314,24 @@ func (s *Spool) SetAside(entry Entry) error {
 }
 
 func (s *Spool) view(read func(*bbolt.Tx) error) error {
+	if err := s.usable(); err != nil {
+		return err
+	}
 	return s.repairing(guarded(func() error { return s.db.View(read) }))
 }
 
 // update commits a change that adds this many records.
 func (s *Spool) update(added int, change func(*bbolt.Tx) error) error {
+	if err := s.usable(); err != nil {
+		return err
+	}
 	err := guarded(func() error {
 		return s.db.Update(func(tx *bbolt.Tx) error {
+			for _, id := range s.failed {
+				if err := tx.Bucket([]byte(requestsBucket)).Delete([]byte(id)); err != nil {
+					return err
+				}
+			}
 			for _, entry := range s.stale {
 				if err := tx.Bucket([]byte(framesBucket)).Delete(entry.key()); err != nil {
 					return err
@@ -298,7 +341,7 @@ func (s *Spool) update(added int, change func(*bbolt.Tx) error) error {
 		})
 	})
 	if err == nil {
-		s.stale = nil
+		s.stale, s.failed = nil, nil
 	}
 	return s.repairing(err)
 }
@@ -306,9 +349,24 @@ func (s *Spool) update(added int, change func(*bbolt.Tx) error) error {
 // repairing rebuilds the store if err says that it is damaged. The caller's work has still failed.
 func (s *Spool) repairing(err error) error {
 	if errors.Is(err, errStructure) {
-		return errors.Join(err, s.db.Close(), s.rebuild(err))
+		return errors.Join(err, s.db.Close(), s.repair(err))
 	}
 	return err
+}
+
+func (s *Spool) repair(cause error) error {
+	s.broken = nil
+	s.broken, s.lastRebuild = s.rebuild(cause), time.Now()
+	return s.broken
+}
+
+// usable tries a failed rebuild again, since what stopped it, such as a full disk, may have passed.
+// As with repairing, the caller's work fails even so: its entries have new ids.
+func (s *Spool) usable() error {
+	if s.broken == nil || time.Since(s.lastRebuild) < rebuildPause {
+		return s.broken
+	}
+	return errors.Join(errStructure, s.repair(s.broken))
 }
 
 func (s *Spool) count() int { return len(s.lanes[0]) + len(s.lanes[1]) }
