@@ -41,6 +41,18 @@ func (id *Identity) Trusts(connection tls.ConnectionState) error {
 	return id.current().trusts(connection)
 }
 
+// Watch calls cut once a connection's peer is no longer trusted. It returns then, or when ctx ends.
+func (id *Identity) Watch(ctx context.Context, connection tls.ConnectionState, cut func()) {
+	for ticks := time.Tick(2 * reloadInterval); id.Trusts(connection) == nil; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+	cut()
+}
+
 // Serves says whether the certificate is valid for a host.
 func (id *Identity) Serves(host string) bool {
 	return id.current().own.Leaf.VerifyHostname(host) == nil
@@ -78,16 +90,7 @@ func (t transport) watch(conn net.Conn, info credentials.AuthInfo, err error) (n
 		return nil, nil, err
 	}
 	open, cancel := context.WithCancel(context.Background())
-	go func() {
-		for ticks := time.Tick(2 * reloadInterval); t.id.current().trusts(info.(credentials.TLSInfo).State) == nil; {
-			select {
-			case <-ticks:
-			case <-open.Done():
-				return
-			}
-		}
-		_ = conn.Close()
-	}()
+	go t.id.Watch(open, info.(credentials.TLSInfo).State, func() { _ = conn.Close() })
 	return watchedConn{conn, cancel}, info, nil
 }
 

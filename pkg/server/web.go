@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -46,11 +47,27 @@ func listenForWeb(config Config, address, usual string, handler http.Handler, lo
 			return nil, errors.Join(needsTLS(listener.Addr().String()), listener.Close())
 		}
 		listener, scheme = tls.NewListener(listener, config.Identity.ServerConfig(roles...)), "https"
+		handler = whileTrusted(config.Identity, handler)
 	}
 	return &webServer{listener, &http.Server{
 		Handler: handler, ErrorLog: zap.NewStdLog(zap.NewNop()), MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
 	}, scheme}, nil
+}
+
+// whileTrusted stops serving a peer whose certificate is revoked, or expires, after its handshake.
+func whileTrusted(id *identity.Identity, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := id.Trusts(*r.TLS); err != nil {
+			w.Header().Set("Connection", "close")
+			http.Error(w, err.Error(), http.StatusForbidden)
+			return
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		go id.Watch(ctx, *r.TLS, cancel)
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
 }
 
 // listenPreferring takes address, or a free port on its host if it is in use.
@@ -107,9 +124,6 @@ func (s *Server) admit(r *http.Request) error {
 	opening := r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "same-origin" && site != "none" && !opening {
 		return errors.New("the request comes from another site")
-	}
-	if r.TLS != nil {
-		return s.config.Identity.Trusts(*r.TLS)
 	}
 	return nil
 }
