@@ -18,7 +18,7 @@ type benchCommand struct {
 	More    []string      `arg:"" optional:"" name:"file" help:"The same as --image."`
 	Threads int           `placeholder:"N" help:"Cores for each contender (default: all)."`
 	Device  device.Choice `default:"cpu" placeholder:"DEVICE" help:"Where we detect and train: cpu, cuda, cuda:N or auto (default: ${default}). The peers stay on the CPU."`
-	Only    []string      `enum:"detect,encode,train" default:"detect,encode,train" placeholder:"TASK" help:"What to time (default: ${default})."`
+	Only    []string      `env:"SPARSIGHT_BENCH_ONLY" enum:"detect,encode,train" default:"detect,encode,train" placeholder:"TASK" help:"What to time (default: ${default})."`
 	Rounds  int           `default:"5" help:"Turns that each contender takes."`
 	Peers   string        `type:"path" placeholder:"DIR" help:"Time the peers in this folder too: tests/peers in the source."`
 	Python  string        `default:"python3" placeholder:"EXE" help:"A Python that has the peers' requirements-bench.txt (default: ${default})."`

@@ -20,7 +20,7 @@ type compareCommand struct {
 	Data        string        `required:"" env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"Labels to train on."`
 	Val         string        `placeholder:"LABELS" help:"Labels to measure on (default: a split of --data)."`
 	Split       string        `default:"val" enum:"val,test" help:"The split to measure on: val or test."`
-	Output      string        `short:"o" required:"" placeholder:"DIR" help:"Folder for the models, the results and the plot. What it holds is reused."`
+	Output      string        `env:"SPARSIGHT_COMPARE_OUTPUT" short:"o" required:"" placeholder:"DIR" help:"Folder for the models, the results and the plot. What it holds is reused."`
 	Steps       int           `default:"3000" help:"Training steps for each detector."`
 	Only        []string      `env:"SPARSIGHT_COMPARE_ONLY" placeholder:"NAME" help:"Work on these only: sparsight, sparsight-SAMPLER, or jpeg, webp, jpeg2000 or avif, each also with -half."`
 	Backgrounds []string      `placeholder:"DIR" help:"Folders of images that hold no object."`

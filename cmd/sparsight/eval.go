@@ -27,6 +27,9 @@ type evalCommand struct {
 }
 
 func (c *evalCommand) Validate() error {
+	if c.MaxDetections == 0 {
+		return errors.New("--max-detections must be at least 1")
+	}
 	if c.Detector != "" && c.Model != "" {
 		return errors.New("--model cannot go with --detector, which has a model of its own")
 	}

@@ -14,7 +14,7 @@ import (
 
 type encodeCommand struct {
 	Images []string `arg:"" name:"image" help:"${formats} files, or folders of them."`
-	Output string   `short:"o" required:"" placeholder:"DIR" help:"Folder for NAME.sps."`
+	Output string   `env:"SPARSIGHT_ENCODE_OUTPUT" short:"o" required:"" placeholder:"DIR" help:"Folder for NAME.sps."`
 	program.SamplingFlags
 	program.KitFlags
 	ImageFlags
@@ -94,8 +94,8 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 }
 
 type demoCommand struct {
-	Images string `type:"path" placeholder:"DIR" help:"Your own images (default: four drawn scenes)."`
-	Output string `short:"o" default:"out/demo" placeholder:"DIR" help:"Folder for the pictures (default: ${default})."`
+	Images string `env:"SPARSIGHT_DEMO_IMAGES" type:"path" placeholder:"DIR" help:"Your own images (default: four drawn scenes)."`
+	Output string `env:"SPARSIGHT_DEMO_OUTPUT" short:"o" default:"out/demo" placeholder:"DIR" help:"Folder for the pictures (default: ${default})."`
 	LocalFlags
 }
 

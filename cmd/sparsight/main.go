@@ -44,7 +44,12 @@ func console(format report.Format) batch.Console {
 }
 
 func main() {
-	program.Main("sparsight", "Finds objects in aerial images from a few kilobytes of block measurements.", &commands{}, kong.Vars{
+	program.Main("sparsight", "Finds objects in aerial images from a few kilobytes of block measurements.", &commands{}, variables())
+}
+
+// variables fill the ${names} in the commands' tags.
+func variables() kong.Vars {
+	return kong.Vars{
 		"formats": raster.Formats, "encoder": wire.EncoderAddress, "detector": wire.DetectorAddress, "min_score": fmt.Sprint(detect.DefaultMinScore),
-	})
+	}
 }

@@ -17,7 +17,7 @@ import (
 
 type previewCommand struct {
 	File   string `arg:"" help:"A .sps file."`
-	Output string `short:"o" required:"" placeholder:"OUT.png" help:"The picture to write."`
+	Output string `env:"SPARSIGHT_PREVIEW_OUTPUT" short:"o" required:"" placeholder:"OUT.png" help:"The picture to write."`
 	Bits   string `placeholder:"OUT.png" help:"Also write a picture of where the bits went."`
 	program.KitFlags
 }

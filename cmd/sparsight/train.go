@@ -17,25 +17,29 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine/cuda"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
 	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/train"
+	"github.com/sparsight/sparsight/pkg/weightfile"
 )
 
 type trainCommand struct {
 	labelFlags
-	Split           string        `default:"train" enum:"train,val,test" help:"The split to train on, if the labels have several: train, val or test."`
+	program.BandFlags
+	Split           string        `env:"SPARSIGHT_TRAIN_SPLIT" default:"train" enum:"train,val,test" help:"The split to train on, if the labels have several: train, val or test."`
 	Backgrounds     []string      `placeholder:"DIR" help:"Folders of images that hold no object."`
-	Output          string        `short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
-	Only            string        `enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
-	From            string        `default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
+	Output          string        `env:"SPARSIGHT_TRAIN_OUTPUT" short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
+	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
+	From            string        `env:"SPARSIGHT_TRAIN_FROM" default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
 	Steps           int           `default:"3000" help:"Training steps."`
 	Batch           int           `default:"16" help:"Crops in a step."`
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
-	Sampler         string        `help:"The sampler to train on (default: the encoder's)."`
-	Rate            float64       `placeholder:"SR" help:"The sampling ratio to train on (default: the encoder's)."`
+	Sampler         string        `env:"SPARSIGHT_TRAIN_SAMPLER" help:"The sampler to train on (default: the encoder's)."`
+	Rate            float64       `env:"SPARSIGHT_TRAIN_RATE" placeholder:"SR" help:"The sampling ratio to train on (default: the encoder's)."`
 	BlockSize       int           `default:"16" help:"With --from scratch: 8, 16, 32 or 64. Any but 16 makes a new sensing profile."`
 	LearnProjection bool          `help:"Train the projection too, which makes a new sensing profile."`
 	DrawnShare      float64       `help:"Share of crops taken from scenes that the program draws."`
@@ -47,7 +51,7 @@ type trainCommand struct {
 }
 
 func (c *trainCommand) Run(ctx context.Context) error {
-	if err := c.check(); err != nil {
+	if err := c.checkOutputs(); err != nil {
 		return err
 	}
 	job, err := c.job()
@@ -56,9 +60,6 @@ func (c *trainCommand) Run(ctx context.Context) error {
 	}
 	if err := os.MkdirAll(filepath.Dir(c.Output), 0o755); err != nil {
 		return err
-	}
-	if _, err := os.Stat(job.Checkpoint); !c.Resume && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s holds an unfinished run: add --resume, or delete it to start again", job.Checkpoint)
 	}
 	opened, err := c.Device.Open(device.Options{Threads: c.Threads, Training: true})
 	if err != nil {
@@ -76,7 +77,7 @@ func (c *trainCommand) Run(ctx context.Context) error {
 		run = c.trainSaliency
 	}
 	switch err := run(ctx, job); {
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled) && exists(job.Checkpoint):
 		return fmt.Errorf("stopped: run the same command with --resume to carry on from %s", job.Checkpoint)
 	case errors.Is(err, engine.ErrOutOfMemory):
 		return fmt.Errorf("%d crops a step do not fit on the GPU: lower --batch, or use --device cpu: %w", c.Batch, err)
@@ -86,8 +87,8 @@ func (c *trainCommand) Run(ctx context.Context) error {
 	return os.Remove(job.Checkpoint)
 }
 
-// check refuses flags that do not go together, before any time is spent.
-func (c *trainCommand) check() error {
+// Validate is called by the flag parser.
+func (c *trainCommand) Validate() error {
 	newBlocks := c.BlockSize != sampling.DefaultBlockSize
 	switch {
 	case c.Only != "" && (newBlocks || c.Uncoded || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
@@ -99,13 +100,49 @@ func (c *trainCommand) check() error {
 	case c.Only == "" && strings.EqualFold(c.samplerFile(), c.Output):
 		return fmt.Errorf("%s is the name of the model's sampler file: give the model another extension", c.Output)
 	}
+	if _, err := sampling.NewDCT(c.BlockSize, sampling.DefaultCounts(c.BlockSize)); err != nil {
+		return err
+	}
+	return c.recipe().Validate()
+}
+
+// checkOutputs refuses, before any time is spent, a run that could not be saved or that would destroy other work.
+func (c *trainCommand) checkOutputs() error {
+	if _, name := filepath.Split(c.Output); name == "" {
+		return fmt.Errorf("%q names no file: give one such as ships.safetensors", c.Output)
+	}
 	for _, path := range []string{c.Output, c.samplerFile()} {
-		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return fmt.Errorf("%s is a folder: give the output another name", path)
+		info, err := os.Stat(path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			return err
+		case !info.Mode().IsRegular():
+			return fmt.Errorf("%s is a folder or a device: give the output another name", path)
+		case info.Size() > 0:
+			if _, err := weightfile.Open(path); errors.Is(err, weightfile.ErrForeign) {
+				return fmt.Errorf("%s is not a model or sampler file, and would be lost: delete it, or give the output another name", path)
+			}
 		}
+	}
+	if _, err := model.Load(c.samplerFile()); err == nil {
+		return fmt.Errorf("%s is a model, which a sampler file would replace: give the output another name", c.samplerFile())
+	}
+	switch unfinished := exists(c.checkpoint()); {
+	case unfinished && !c.Resume:
+		return fmt.Errorf("%s holds an unfinished run: add --resume, or delete it to start again", c.checkpoint())
+	case c.Resume && !unfinished:
+		return fmt.Errorf("there is no %s to carry on from: leave out --resume to start a run", c.checkpoint())
 	}
 	return nil
 }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func (c *trainCommand) checkpoint() string { return c.Output + ".checkpoint" }
 
 func (c *trainCommand) samplerFile() string {
 	if c.Only != "" {
@@ -114,23 +151,29 @@ func (c *trainCommand) samplerFile() string {
 	return strings.TrimSuffix(c.Output, filepath.Ext(c.Output)) + ".sampler"
 }
 
+func (c *trainCommand) recipe() train.Recipe {
+	pace := train.FineTuningPace
+	if c.From == "scratch" {
+		pace = 1
+	}
+	return train.Recipe{
+		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded,
+		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
+		LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
+	}
+}
+
 func (c *trainCommand) job() (train.Job, error) {
 	set, err := loadLabels(c.Data, c.Images, c.Split)
 	if err != nil {
 		return train.Job{}, err
 	}
-	pace := train.FineTuningPace
-	if c.From == "scratch" {
-		pace = 1
+	for i := range set.Samples {
+		set.Samples[i].Bands = c.Bands
 	}
 	job := train.Job{
-		Recipe: train.Recipe{
-			Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded,
-			Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
-			LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
-		},
-		Data: set, Threads: c.Threads, CacheBytes: c.CacheMB << 20,
-		Checkpoint: c.Output + ".checkpoint", CheckpointEvery: c.CheckpointEvery, Report: train.Printer(os.Stderr, 10*time.Second),
+		Recipe: c.recipe(), Data: set, Threads: c.Threads, CacheBytes: c.CacheMB << 20,
+		Checkpoint: c.checkpoint(), CheckpointEvery: c.CheckpointEvery, Report: train.Printer(os.Stderr, 10*time.Second),
 	}
 	for _, input := range batch.Images(c.Backgrounds) {
 		if input.Err != nil {
@@ -180,11 +223,27 @@ func (c *trainCommand) trainSaliency(ctx context.Context, job train.Job) (err er
 	if err != nil {
 		return err
 	}
+	if earlier, ok := modelsKit(c.Output); ok && kit.Profile == nil {
+		kit.Profile, kit.Learned = earlier.Profile, earlier.Learned
+	}
 	if err := kit.Save(c.Output); err != nil {
 		return err
 	}
 	fmt.Fprintf(os.Stderr, "wrote %s\nstart encoders with --sampler saliency --sampler-file %[1]s\n", c.Output)
 	return nil
+}
+
+// modelsKit reads a sampler file, if it was written with a model and so has a profile of its own.
+func modelsKit(path string) (sampler.Kit, bool) {
+	file, err := weightfile.Open(path)
+	if err != nil {
+		return sampler.Kit{}, false
+	}
+	if _, err := profile.FromFile(file); err != nil {
+		return sampler.Kit{}, false
+	}
+	kit, err := sampler.KitIn(file)
+	return kit, err == nil
 }
 
 func (c *trainCommand) runOrResume(ctx context.Context, job train.Job) (*model.Model, error) {

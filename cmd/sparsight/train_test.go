@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,10 +55,53 @@ func TestTrainRefusesFlagsThatClash(t *testing.T) {
 		"--block-size needs --from scratch":         {From: "default", BlockSize: 8},
 		"--only saliency learns from pixels":        {Only: "saliency", BlockSize: 16, Uncoded: true},
 		"another extension":                         {Output: "ships.sampler", BlockSize: 16},
+		"steps must be at least 1":                  {Output: "ships", BlockSize: 16},
+		"block size":                                {Output: "ships", From: "scratch", BlockSize: 7},
 	} {
+		if err := c.Validate(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestTrainDestroysNoOtherWork(t *testing.T) {
+	detector := oneStep(t, "cpu")
+	if err := detector.Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for want, change := range map[string]func(*trainCommand){
+		"is a model, which a sampler file would replace": func(c *trainCommand) { c.Only = "saliency" },
+		"is not a model or sampler file":                 func(c *trainCommand) { c.Output = c.Data },
+		"names no file":                                  func(c *trainCommand) { c.Output += "-folder/" },
+		"leave out --resume":                             func(c *trainCommand) { c.Resume = true },
+		"band 4":                                         func(c *trainCommand) { c.Bands = []int{4, 3, 2} },
+	} {
+		c := detector
+		change(&c)
 		if err := c.Run(t.Context()); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+
+	saliency := detector
+	saliency.Only, saliency.Output = "saliency", detector.samplerFile()
+	before, errBefore := sampler.Load(saliency.Output)
+	errRun := saliency.Run(t.Context())
+	after, errAfter := sampler.Load(saliency.Output)
+	if err := errors.Join(errBefore, errRun, errAfter); err != nil {
+		t.Fatal(err)
+	}
+	if after.Saliency == nil || !slices.Equal(after.Learned.Weights.Params()[0].Data, before.Learned.Weights.Params()[0].Data) {
+		t.Error("the sampler file does not hold both its learned sampler and the new saliency network")
+	}
+}
+
+func TestTrainOffersToResumeOnlyFromACheckpoint(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	c := oneStep(t, "cpu")
+	if err := c.Run(ctx); !errors.Is(err, context.Canceled) {
+		t.Errorf("stopped before the first step: got %v", err)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
@@ -23,6 +24,12 @@ func Evaluate(ctx context.Context, console Console, set *dataset.Set, pipeline P
 	// Opened first, so that a bad path costs no run.
 	var saved *renameio.PendingFile
 	if savePath != "" {
+		if info, err := os.Stat(savePath); err == nil && !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is a folder or a device: name a file for the detections", savePath)
+		}
+		if sameFile(savePath, set.Origin) {
+			return fmt.Errorf("%s holds the labels: name another file for the detections", savePath)
+		}
 		if saved, err = renameio.NewPendingFile(savePath, renameio.WithTempDir(filepath.Dir(savePath)), renameio.WithPermissions(0o666)); err != nil {
 			return fmt.Errorf("writing %s: %w", savePath, err)
 		}

@@ -50,7 +50,9 @@ func (l Local) start(ctx context.Context, in Input) (pending, error) {
 		follow, done := l.Progress.begin(in, image.Pt(int(file.frame.GetWidth()), int(file.frame.GetHeight())))
 		defer done()
 		found, err := l.Detect(ctx, file.frame, l.MinScore, follow)
-		if err != nil {
+		if errors.Is(err, frame.ErrUnknownProfile) {
+			return nil, fmt.Errorf("%s: %w: give its model with --model", in.Path, err)
+		} else if err != nil {
 			return nil, fmt.Errorf("%s: %w", in.Path, err)
 		}
 		info := wire.Info(file.frame, len(file.data))

@@ -51,6 +51,7 @@ type Sample struct {
 	Path          string
 	Width, Height int
 	Objects       []Object
+	Bands         []int // As in raster.Options. No labels set them.
 }
 
 // Set is a labelled collection of images. Classes are in the order of their ids, and samples in the labels' order.
@@ -107,7 +108,7 @@ func readText(path string) ([]byte, error) {
 
 // Open decodes the sample's image. A size other than the labels' is an error, since every box would be misplaced.
 func (s Sample) Open() (*raster.Image, error) {
-	img, err := raster.Open(s.Path)
+	img, err := raster.OpenBands(s.Path, s.Bands)
 	if err != nil {
 		return nil, err
 	}

@@ -30,8 +30,11 @@ func IsImagePath(path string) bool {
 }
 
 // Open returns the whole picture in a file, read on one thread. Its errors name the file.
-func Open(path string) (*Image, error) {
-	s, err := openScene(path, Options{Threads: 1}, MaxPixels)
+func Open(path string) (*Image, error) { return OpenBands(path, nil) }
+
+// OpenBands is Open, with bands as in Options.
+func OpenBands(path string, bands []int) (*Image, error) {
+	s, err := openScene(path, Options{Bands: bands, Threads: 1}, MaxPixels)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,12 @@
 package train
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"reflect"
+	"strings"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/nn"
@@ -31,6 +34,9 @@ func digest(set *dataset.Set) string {
 	fmt.Fprintf(h, "%q", set.Classes)
 	for _, sample := range set.Samples {
 		fmt.Fprintln(h, sample.Width, sample.Height)
+		for _, band := range sample.Bands {
+			fmt.Fprint(h, band, ",")
+		}
 		for _, object := range sample.Objects {
 			fmt.Fprintln(h, object.Class, object.Box)
 		}
@@ -71,12 +77,27 @@ func readCheckpoint[Trained any](job Job, read func(*safetensors.File) (*Trained
 	case err != nil:
 		return nil, nil, fmt.Errorf("%s: %w", job.Checkpoint, err)
 	case c.Recipe != job.Recipe:
-		return nil, nil, fmt.Errorf("%s: the run was started with other settings: %+v", job.Checkpoint, c.Recipe)
+		return nil, nil, fmt.Errorf("%s: the run was started with other settings: %s", job.Checkpoint, c.Recipe.changesIn(job.Recipe))
 	case c.Labels != digest(job.Data):
-		return nil, nil, fmt.Errorf("%s: the run was started on other labels", job.Checkpoint)
+		return nil, nil, fmt.Errorf("%s: the run was started on other labels or bands", job.Checkpoint)
 	}
 	return trained, c, nil
 }
+
+// changesIn names the settings that differ, such as "steps 100, not 200".
+func (r Recipe) changesIn(other Recipe) string {
+	var changes []string
+	was, now := reflect.ValueOf(r), reflect.ValueOf(other)
+	for i := range was.NumField() {
+		if !was.Field(i).Equal(now.Field(i)) {
+			name := strings.ReplaceAll(was.Type().Field(i).Tag.Get("json"), "_", " ")
+			changes = append(changes, fmt.Sprintf("%s %s, not %s", name, setting(was.Field(i)), setting(now.Field(i))))
+		}
+	}
+	return strings.Join(changes, "; ")
+}
+
+func setting(value reflect.Value) string { return cmp.Or(fmt.Sprint(value), "unset") }
 
 func (t *course) restore(c *checkpoint) error {
 	for _, state := range t.states() {

@@ -12,7 +12,7 @@ import (
 // Each crop is quantised with a step drawn from a wide range, so that one model serves every rate.
 const (
 	finestStep, coarsestStep             = 16, 120 // about 0.8 to 0.1 bits per pixel
-	finestGradedStep, coarsestGradedStep = 14, 95 // about 0.16 to 0.018
+	finestGradedStep, coarsestGradedStep = 14, 95  // about 0.16 to 0.018
 	// ungradedShare of crops take the entropy sampler even when there is a learned one, so that one model serves both.
 	ungradedShare = 0.35
 )

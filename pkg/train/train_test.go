@@ -106,7 +106,7 @@ func TestResumeRefusesAnotherRun(t *testing.T) {
 	_, err := job.Run(t.Context(), smallModel(t))
 	check(t, err)
 	job.Seed++
-	if _, err := job.Resume(t.Context()); err == nil || !strings.Contains(err.Error(), "other settings") {
+	if _, err := job.Resume(t.Context()); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("other settings: seed %d, not %d", job.Seed-1, job.Seed)) {
 		t.Errorf("another seed gave %v", err)
 	}
 	job.Seed--
