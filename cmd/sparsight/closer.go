@@ -51,8 +51,7 @@ func (c *closerCommand) Run(ctx context.Context) error {
 	look, err := detector.LookCloser(ctx, request)
 	if err == nil && look.GetAnswer() == nil {
 		report.Note(os.Stderr, fmt.Sprintf("waiting for the encoder %q; if you stop, the request stands, and the same command collects it", c.Source))
-		request.Wait, request.Retry = true, false
-		look, err = detector.LookCloser(ctx, request)
+		look, err = detector.AwaitLook(ctx, request)
 	}
 	if err != nil {
 		return err
