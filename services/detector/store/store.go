@@ -196,6 +196,8 @@ func (s *Store) describe(name, prefix string, config jetstream.StreamConfig) *st
 	if s.embedded == nil {
 		config.Replicas = s.config.Cluster.NATSReplicas
 	}
+	// Direct reads spare each message a trip through JSON and base64. On a cluster, they could come from a stale replica.
+	config.AllowDirect = s.embedded != nil
 	return &stream{prefix: prefix, config: config}
 }
 
