@@ -63,7 +63,7 @@ func TestEmptyDocumentsAreValid(t *testing.T) {
 
 func TestCSVKeepsNamesAsTextAndNumbersAsNumbers(t *testing.T) {
 	for name, want := range map[string]string{
-		"pier-4": "pier-4", `a,"b"`: `a,"b"`, "=1+1": "'=1+1", " @A1": "' @A1", "-2": "'-2", "a;+1": "a;'+1", "\t=1": `\t=1`,
+		"pier-4": "pier-4", `a,"b"`: `a,"b"`, "=1+1": "'=1+1", " @A1": "' @A1", "-2": "'-2", "a;+1": "a;'+1", "\t=1": `\t=1`, //nolint:gocritic // the leading space is the case
 	} {
 		var out strings.Builder
 		w := NewCSV(&out)
