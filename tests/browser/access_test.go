@@ -46,7 +46,8 @@ func TestOtherSitesAndBadRequestsAreRefused(t *testing.T) {
 		text, _ := io.ReadAll(response.Body)
 		s.must(response.Body.Close())
 		if _, rest, ok := strings.Cut(string(text), `"id":"`); ok {
-			event = "api/events/" + rest[:strings.Index(rest, `"`)]
+			id, _, _ := strings.Cut(rest, `"`)
+			event = "api/events/" + id
 		}
 	}
 	for _, c := range []struct {
