@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -26,6 +27,8 @@ import (
 const (
 	fileName = "spool.db"
 	version  = 1
+	// batchBytes bounds a transaction of a rebuild, which bbolt holds in memory.
+	batchBytes = 4 << 20
 
 	framesBucket   = "frames"
 	requestsBucket = "requests"
@@ -54,7 +57,7 @@ func Open(folder string, limits Limits, log *zap.Logger) (*Spool, error) {
 		return nil, err
 	}
 	if _, err = os.Stat(s.path); errors.Is(err, fs.ErrNotExist) {
-		err = s.create(func(*bbolt.Bucket) (uint64, error) { return 0, nil })
+		err = s.create(func(func(Entry, []byte) bool) {})
 	}
 	if err == nil {
 		err = s.load()
@@ -80,7 +83,7 @@ func guarded(do func() error) (err error) {
 }
 
 // create puts a whole new store in place, so that a power cut leaves no half-made one.
-func (s *Spool) create(fill func(frames *bbolt.Bucket) (records uint64, err error)) error {
+func (s *Spool) create(records iter.Seq2[Entry, []byte]) error {
 	fresh := s.path + ".new"
 	if err := os.RemoveAll(fresh); err != nil {
 		return err
@@ -89,16 +92,7 @@ func (s *Spool) create(fill func(frames *bbolt.Bucket) (records uint64, err erro
 	if err != nil {
 		return err
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		for _, name := range []string{framesBucket, requestsBucket, ageBucket, metaBucket} {
-			if _, err := tx.CreateBucket([]byte(name)); err != nil {
-				return err
-			}
-		}
-		records, err := fill(tx.Bucket([]byte(framesBucket)))
-		// A rebuilt spool keeps its id if it can, since the detector's receipts are filed under it.
-		return errors.Join(err, meta{version, cmp.Or(s.id, rand.Uint64()|1), records}.put(tx))
-	})
+	err = guarded(func() error { return s.fill(db, records) })
 	if err := errors.Join(err, db.Close()); err != nil {
 		return err
 	}
@@ -106,6 +100,40 @@ func (s *Spool) create(fill func(frames *bbolt.Bucket) (records uint64, err erro
 		return err
 	}
 	return datadir.Sync(filepath.Dir(s.path))
+}
+
+// fill numbers the records from 1, and writes them to an empty store.
+func (s *Spool) fill(db *bbolt.DB, records iter.Seq2[Entry, []byte]) error {
+	var batch [][2][]byte // keys and values
+	var count uint64
+	var size int
+	// A rebuilt spool keeps its id if it can, since the detector's receipts are filed under it.
+	id := cmp.Or(s.id, rand.Uint64()|1)
+	write := func(tx *bbolt.Tx) error {
+		for _, name := range []string{framesBucket, requestsBucket, ageBucket, metaBucket} {
+			if _, err := tx.CreateBucketIfNotExists([]byte(name)); err != nil {
+				return err
+			}
+		}
+		for _, pair := range batch {
+			if err := tx.Bucket([]byte(framesBucket)).Put(pair[0], pair[1]); err != nil {
+				return err
+			}
+		}
+		batch, size = nil, 0
+		return meta{version, id, count}.put(tx)
+	}
+	for entry, data := range records {
+		count++
+		entry.ID = count
+		batch = append(batch, [2][]byte{entry.key(), entry.record(data)})
+		if size += headerBytes + len(data); size >= batchBytes {
+			if err := db.Update(write); err != nil {
+				return err
+			}
+		}
+	}
+	return db.Update(write)
 }
 
 func (s *Spool) load() error {
@@ -179,27 +207,40 @@ func (s *Spool) index(tx *bbolt.Tx) (damaged []Entry, err error) {
 // that were delivered already, which the detector drops as repeats.
 func (s *Spool) rebuild(cause error) error {
 	s.log.Error("rebuilding the spool from its intact records", zap.Error(cause))
-	file, err := os.ReadFile(s.path)
+	file, err := mapFile(s.path)
 	if err != nil {
 		return err
 	}
-	err = s.create(func(frames *bbolt.Bucket) (records uint64, err error) {
-		put := func(entry Entry, data []byte) {
-			records++
-			entry.ID = records
-			err = errors.Join(err, frames.Put(entry.key(), entry.record(data)))
-		}
+	err = s.create(func(yield func(Entry, []byte) bool) {
 		reason := fmt.Appendf(nil, "the encoder's spool was damaged, and rebuilt at %s: frames may be lost", time.Now().UTC().Format(time.RFC3339))
-		put(newEntry(0, 0, 0, Loss, reason), reason)
+		if !yield(newEntry(0, 0, 0, Loss, reason), reason) {
+			return
+		}
 		found := maps.Collect(scavenge(file))
 		for _, entry := range slices.SortedFunc(maps.Keys(found), func(a, b Entry) int { return cmp.Compare(a.ID, b.ID) }) {
-			put(entry, found[entry])
+			if !yield(entry, found[entry]) {
+				return
+			}
 		}
-		return records, err
 	})
+	_ = unix.Munmap(file) // It fails only for an empty file, which is not mapped.
 	if err != nil {
 		return err
 	}
 	s.damaged.Add(1)
 	return s.load()
+}
+
+// mapFile gives a file's bytes as pages that the system can drop again, since a spool may be larger than memory.
+func mapFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil || info.Size() == 0 {
+		return nil, err
+	}
+	return unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
 }
