@@ -17,6 +17,8 @@ import (
 
 const (
 	maxStreamsPerCertificate = 8
+	// maxOpenPerCertificate counts silent streams too. It leaves room to replace each stream that only seems open.
+	maxOpenPerCertificate = 2 * maxStreamsPerCertificate
 	// maxDevices bounds the source label. Each stream can have one, so a connected device is always shown.
 	maxDevices = maxIngestStreams
 	// deviceMemory is how long a device that has gone is still exported.
@@ -28,6 +30,7 @@ type fleet struct {
 	mu      sync.Mutex
 	streams map[store.Sender]*link
 	devices map[string]*deviceState
+	opened  map[string]int // by certificate name
 }
 
 type link struct {
@@ -44,7 +47,24 @@ type deviceState struct {
 }
 
 func newFleet() *fleet {
-	return &fleet{streams: map[store.Sender]*link{}, devices: map[string]*deviceState{}}
+	return &fleet{streams: map[store.Sender]*link{}, devices: map[string]*deviceState{}, opened: map[string]int{}}
+}
+
+// open counts a stream against its certificate's name, before anything is read from it.
+func (f *fleet) open(name string) (closed func(), err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.opened[name] >= maxOpenPerCertificate {
+		return nil, status.Errorf(codes.ResourceExhausted, "%q already has %d streams open", name, f.opened[name])
+	}
+	f.opened[name]++
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.opened[name]--; f.opened[name] == 0 {
+			delete(f.opened, name)
+		}
+	}, nil
 }
 
 // join makes this the sender's one stream. After an outage its last one may still seem open, and is ended first.

@@ -55,6 +55,14 @@ type ingestion struct {
 // Ingest implements sparsightv1.DetectorServiceServer. While a frame cannot be stored the stream is
 // not read, so a full queue or a failed disk holds senders back and refuses nothing.
 func (s *Service) Ingest(stream sparsightv1.DetectorService_IngestServer) error {
+	caller, _ := identity.Caller(stream.Context())
+	if caller.Name != "" {
+		closed, err := s.fleet.open(caller.Name)
+		if err != nil {
+			return err
+		}
+		defer closed()
+	}
 	if err := stream.SendHeader(nil); err != nil {
 		return err
 	}
@@ -63,8 +71,7 @@ func (s *Service) Ingest(stream sparsightv1.DetectorService_IngestServer) error 
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
 	defer context.AfterFunc(s.stopping, func() { end(server.Stopping()) })()
-	in := &ingestion{Service: s, stream: stream, ctx: ctx, answered: time.Now()}
-	in.caller, _ = identity.Caller(ctx)
+	in := &ingestion{Service: s, stream: stream, ctx: ctx, caller: caller, answered: time.Now()}
 	// Reads and writes cannot be interrupted but by ending the call, so they happen elsewhere.
 	done := make(chan error, 1)
 	arrivals := receive(stream)
@@ -210,12 +217,7 @@ func (in *ingestion) frame(data []byte, urgent bool) error {
 	in.metrics.frameBytes.Add(float64(len(data)))
 	f, cause := frame.Unmarshal(data)
 	if cause != nil {
-		event := failure(&sparsightv1.FrameInfo{Source: in.sender.Source, SizeBytes: uint32(len(data))}, cause)
-		if err := in.report(store.Key(in.sender.Source, data), event, in.metrics.refused); err != nil {
-			return err
-		}
-		in.refusals = append(in.refusals, &sparsightv1.RefusedFrame{Index: in.received, Refusal: event.GetFailure().GetRefusal()})
-		return nil
+		return in.refuse(store.Key(in.sender.Source, data), &sparsightv1.FrameInfo{Source: in.sender.Source, SizeBytes: uint32(len(data))}, cause)
 	}
 	if f.GetParent() != nil {
 		return in.closerLook(f, data)
@@ -226,6 +228,10 @@ func (in *ingestion) frame(data []byte, urgent bool) error {
 	if f.GetEpoch() == 0 {
 		// A file from `sparsight encode` has no identity, so it is never a repeat.
 		queued.Key = rand.Text()
+	}
+	if err := in.store.CheckSize(len(data)); err != nil {
+		// Its own key stays free, for when it is sent again under higher limits.
+		return in.refuse(queued.Key+"-large", info, status.Error(codes.InvalidArgument, err.Error()))
 	}
 	if !slices.ContainsFunc(in.models.all(), ofProfile(queued.Profile)) && !in.store.Served(in.ctx, queued.Profile) {
 		held := &sparsightv1.SubscribeResponse_Held{Held: &sparsightv1.Held{Info: info, ProfileId: wire.ProfileID(queued.Profile)}}
@@ -240,6 +246,16 @@ func (in *ingestion) frame(data []byte, urgent bool) error {
 	timer.ObserveDuration()
 	in.metrics.bitsPerPixel.Observe(wire.BitsPerPixel(info))
 	in.receipt(wire.Digest(data))
+	return nil
+}
+
+// refuse tells the subscribers, and then the sender, that a frame will never be taken.
+func (in *ingestion) refuse(key string, info *sparsightv1.FrameInfo, cause error) error {
+	event := failure(info, cause)
+	if err := in.report(key, event, in.metrics.refused); err != nil {
+		return err
+	}
+	in.refusals = append(in.refusals, &sparsightv1.RefusedFrame{Index: in.received, Refusal: event.GetFailure().GetRefusal()})
 	return nil
 }
 

@@ -174,6 +174,7 @@ func (s *Service) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, s.beginStop)()
 	var follower sync.WaitGroup
 	follower.Go(func() { s.tail.follow(ctx) })
+	follower.Go(func() { s.store.Audit(s.stopping) })
 	s.work(ctx)
 	close(s.idle)
 	defer follower.Wait()

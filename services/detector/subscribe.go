@@ -30,6 +30,7 @@ func (s *Service) Subscribe(request *sparsightv1.SubscribeRequest, stream sparsi
 	if err != nil {
 		return err
 	}
+	era := s.tail.currentEra()
 	at, gap, err := s.start(stream.Context(), request)
 	if err != nil {
 		return err
@@ -48,7 +49,7 @@ func (s *Service) Subscribe(request *sparsightv1.SubscribeRequest, stream sparsi
 	}
 	for spoke := time.Now(); err == nil; {
 		var entry *store.Entry
-		if entry, err = s.tail.next(stream.Context(), at); err != nil {
+		if entry, err = s.tail.next(stream.Context(), era, at); err != nil {
 			break
 		}
 		at = entry.Cursor

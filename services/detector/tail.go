@@ -17,6 +17,8 @@ const (
 	tailEntries = 512
 	// tailPoll covers for a lost hint that the log has grown.
 	tailPoll = 500 * time.Millisecond
+	// tailCheck is how long the reader trusts its place: less than a log takes to be restored and grow past it.
+	tailCheck = 100 * time.Millisecond
 )
 
 var (
@@ -35,6 +37,7 @@ type tail struct {
 	entries []*store.Entry
 	bytes   int
 	ended   bool
+	era     int           // counts the times that the log has been replaced or restored
 	changed chan struct{} // closed and replaced at each change
 }
 
@@ -48,12 +51,22 @@ func (t *tail) finish() { close(t.ending) }
 func (t *tail) follow(ctx context.Context) {
 	defer t.change(func() { t.ended = true })
 	at, ticks := t.start, time.Tick(tailPoll)
+	var checked time.Time
 	for ending := false; ; {
-		if id := t.store.LogID(); id != at.Log {
-			at = store.Cursor{Log: id}
-			t.change(func() { t.start, t.entries, t.bytes = at, nil, 0 })
+		entry, _ := t.store.Read(ctx, at)
+		if time.Since(checked) >= tailCheck || t.store.LogID() != at.Log {
+			switch resumed, replaced, err := t.store.Resume(ctx, at); {
+			case err != nil:
+				entry = nil
+			case replaced:
+				at = resumed
+				t.change(func() { t.start, t.entries, t.bytes, t.era = at, nil, 0, t.era+1 })
+				continue
+			default:
+				checked = time.Now()
+			}
 		}
-		if entry, _ := t.store.Read(ctx, at); entry != nil {
+		if entry != nil {
 			at = entry.Cursor
 			t.change(func() { t.push(entry) })
 			continue
@@ -89,18 +102,24 @@ func (t *tail) push(entry *store.Entry) {
 	}
 }
 
-// next waits for the step after a cursor.
-func (t *tail) next(ctx context.Context, after store.Cursor) (*store.Entry, error) {
+func (t *tail) currentEra() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.era
+}
+
+// next waits for the step after a cursor that was found in an era.
+func (t *tail) next(ctx context.Context, era int, after store.Cursor) (*store.Entry, error) {
 	for {
 		t.mu.Lock()
-		start, ended, changed := t.start, t.ended, t.changed
+		start, ended, changed, replaced := t.start, t.ended, t.changed, t.era != era
 		var entry *store.Entry
 		if i := sort.Search(len(t.entries), func(i int) bool { return t.entries[i].Cursor.Sequence > after.Sequence }); i < len(t.entries) {
 			entry = t.entries[i]
 		}
 		t.mu.Unlock()
 		switch {
-		case after.Log != start.Log:
+		case replaced || after.Log != start.Log:
 			return nil, errLogReplaced
 		case (after.Sequence < start.Sequence || t.store.Expired(after)) && !ended:
 			if entry, _ := t.store.Read(ctx, after); entry != nil {

@@ -186,6 +186,12 @@ func (s *Service) settle(ctx context.Context, job *store.Job, event *sparsightv1
 			return err
 		}
 	}
+	if job.Deliveries > 1 {
+		// An earlier holder may have kept it as failed, and stopped before it logged that.
+		if err := persist(ctx, func() error { return s.store.ForgetFailed(ctx, job.Frame) }); err != nil {
+			return err
+		}
+	}
 	switch {
 	case !stored:
 		s.metrics.repeated.Inc()

@@ -69,6 +69,17 @@ func (s *Store) Logged(ctx context.Context, key string) (bool, error) {
 	return s.holds(ctx, s.events, logSubjects+".event."+key)
 }
 
+// event returns the event with this key, or nil.
+func (s *Store) event(ctx context.Context, key string) (*sparsightv1.SubscribeResponse, error) {
+	data, err := s.events.get(ctx, logSubjects+".event."+key)
+	if data == nil || err != nil {
+		return nil, err
+	}
+	event := &sparsightv1.SubscribeResponse{}
+	_ = proto.Unmarshal(data, event) // A damaged event is then neither a result nor a failure.
+	return event, nil
+}
+
 // Appended is ready after the log has probably grown. It is for one reader.
 func (s *Store) Appended() <-chan struct{} { return s.appended }
 

@@ -2,11 +2,13 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -44,6 +46,20 @@ func (s *Store) putOnce(ctx context.Context, to *stream, subject string, header 
 		return false, err
 	}
 	pieces, count := to.prefix+".piece."+token(subject+token(data)), 0
+	if to == s.queue {
+		if err := s.checkQueueRoom(ctx, len(data)); err != nil {
+			return false, err
+		}
+		// Nothing expires from the queue, so each try has pieces of its own, which it can take back.
+		pieces = queuePieces + strings.TrimPrefix(subject, queueFrames) + "." + rand.Text()
+		defer func() {
+			// With no answer, the message that names them may be there. That is left to the sweep.
+			_, refused := errors.AsType[*jetstream.APIError](err)
+			if !stored && (err == nil || refused || message.Header.Get(piecesHeader) == "") {
+				_ = to.purgePieces(context.WithoutCancel(ctx), pieces)
+			}
+		}()
+	}
 	for ; len(data) > 0; count++ {
 		piece := nats.NewMsg(fmt.Sprintf("%s.%d", pieces, count))
 		piece.Data, data = data[:min(len(data), pieceBytes)], data[min(len(data), pieceBytes):]
@@ -124,9 +140,13 @@ func (in *stream) get(ctx context.Context, subject string) ([]byte, error) {
 
 func (in *stream) dropPieces(ctx context.Context, header nats.Header) error {
 	if pieces := header.Get(piecesHeader); pieces != "" {
-		return in.Purge(ctx, jetstream.WithPurgeSubject(pieces+".*"))
+		return in.purgePieces(ctx, pieces)
 	}
 	return nil
+}
+
+func (in *stream) purgePieces(ctx context.Context, pieces string) error {
+	return in.Purge(ctx, jetstream.WithPurgeSubject(pieces+".*"))
 }
 
 // next returns the first message at or after a sequence number, or nil.

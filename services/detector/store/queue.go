@@ -20,6 +20,9 @@ const (
 	keyHeader  = "Sparsight-Key"
 	infoHeader = "Sparsight-Info"
 
+	queueFrames = queueSubjects + ".frame."
+	queuePieces = queueSubjects + ".piece."
+
 	// ackWait is how long a dead detector keeps its frames from the others.
 	ackWait  = 9 * time.Second
 	pullWait = 3 * time.Second
@@ -66,6 +69,9 @@ func frameOf(header nats.Header) Frame {
 
 // Enqueue returns once the frame is synced. It fails with ErrShareUsed while its source has too much waiting.
 func (s *Store) Enqueue(ctx context.Context, f Frame) error {
+	if err := s.CheckSize(len(f.Data)); err != nil {
+		return err
+	}
 	source := token(f.Info.GetSource())
 	if err := s.claimShare(ctx, source, int64(len(f.Data))); err != nil {
 		return err
@@ -181,9 +187,43 @@ func (s *Store) Served(ctx context.Context, profile uint64) bool {
 func (s *Store) KeepFailed(ctx context.Context, f Frame) error {
 	header, err := f.header()
 	if err == nil {
-		_, err = s.putOnce(ctx, s.failed, fmt.Sprintf("%s.frame.%d.%s", failedSubjects, f.Profile, f.Key), header, f.Data)
+		_, err = s.putOnce(ctx, s.failed, f.failedSubject(), header, f.Data)
 	}
 	return err
+}
+
+func (f Frame) failedSubject() string {
+	return fmt.Sprintf("%s.frame.%d.%s", failedSubjects, f.Profile, f.Key)
+}
+
+// ForgetFailed drops what KeepFailed kept of a frame, if the frame has a result after all.
+func (s *Store) ForgetFailed(ctx context.Context, f Frame) error {
+	message, err := s.failed.GetLastMsgForSubject(ctx, f.failedSubject())
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if event, err := s.event(ctx, f.Key); err != nil || event.GetResult() == nil {
+		return err
+	}
+	return s.dropFailed(ctx, message)
+}
+
+func (s *Store) dropFailed(ctx context.Context, message *jetstream.RawStreamMsg) error {
+	return errors.Join(s.failed.DeleteMsg(ctx, message.Sequence), s.failed.dropPieces(ctx, message.Header))
+}
+
+// stillFailed says whether a kept frame's failure stands. A frame is kept before its failure is logged,
+// so it may still be in the queue with no event, or have had a result since.
+func (s *Store) stillFailed(ctx context.Context, f Frame) (bool, error) {
+	queued, err := s.queue.next(ctx, 1, fmt.Sprintf("%s*.%s.%s.*", queueFrames, token(f.Info.GetSource()), f.Key))
+	if err != nil {
+		return false, err
+	}
+	event, err := s.event(ctx, f.Key)
+	return event.GetFailure() != nil || event == nil && queued == nil, err
 }
 
 // Replay moves the frames that have failed so far back to the queue, and counts them.
@@ -199,9 +239,22 @@ func (s *Store) Replay(ctx context.Context) (frames uint64, err error) {
 		}
 		sequence = message.Sequence + 1
 		f := frameOf(message.Header)
-		f.Key = token(f.Key) // The old key names the failure.
 		f.Profile, _ = strconv.ParseUint(strings.Split(message.Subject, ".")[3], 10, 64)
+		failed, err := s.stillFailed(ctx, f)
+		if err != nil {
+			return frames, err
+		}
+		if !failed {
+			if err := s.ForgetFailed(ctx, f); err != nil {
+				return frames, err
+			}
+			continue
+		}
+		f.Key = token(f.Key) // The old key names the failure.
 		if f.Data, err = s.failed.whole(ctx, message.Header, message.Data); err == nil {
+			if s.CheckSize(len(f.Data)) != nil {
+				continue // It stays until the limits are raised again.
+			}
 			for err = s.Enqueue(ctx, f); errors.Is(err, ErrShareUsed) && Pause(ctx); {
 				err = s.Enqueue(ctx, f)
 			}
@@ -212,7 +265,7 @@ func (s *Store) Replay(ctx context.Context) (frames uint64, err error) {
 		if err != nil && !errors.Is(err, ErrPiecesGone) {
 			return frames, err
 		}
-		if err := errors.Join(s.failed.DeleteMsg(ctx, message.Sequence), s.failed.dropPieces(ctx, message.Header)); err != nil {
+		if err := s.dropFailed(ctx, message); err != nil {
 			return frames, err
 		}
 	}

@@ -48,12 +48,32 @@ func (s *shares) of(source string) *share {
 	return s.bySource[source]
 }
 
+// CheckSize fails for a frame that could not be queued even if nothing else were.
+func (s *Store) CheckSize(size int) error {
+	if int64(size) > s.config.SourceBytes || storedBytes(size) > s.config.QueueBytes {
+		return fmt.Errorf("a frame of %d bytes does not fit the detector's --source-mib and --queue-mib", size)
+	}
+	return nil
+}
+
+// storedBytes allows for the subjects and headers of a frame and its pieces.
+func storedBytes(size int) int64 { return int64(size + size/pieceBytes<<10 + 16<<10) }
+
+// checkQueueRoom spares a large frame from being written in part, and taken back, at each try.
+func (s *Store) checkQueueRoom(ctx context.Context, size int) error {
+	info, err := s.queue.Info(ctx)
+	if err == nil && int64(info.State.Bytes)+storedBytes(size) > s.config.QueueBytes {
+		err = errors.New("the queue has no room for the frame")
+	}
+	return err
+}
+
 func (s *Store) claimShare(ctx context.Context, source string, size int64) error {
 	used := s.shares.of(source)
 	used.mu.Lock()
 	defer used.mu.Unlock()
 	fits := func() bool {
-		return used.frames == 0 || used.frames < s.config.SourceFrames && used.bytes+size <= s.config.SourceBytes
+		return used.frames < s.config.SourceFrames && used.bytes+size <= s.config.SourceBytes
 	}
 	if used.counted.IsZero() || !fits() && (!used.refused || time.Since(used.counted) >= recountPause) {
 		info, err := s.queue.Info(ctx, jetstream.WithSubjectFilter(fmt.Sprintf("%s.frame.*.%s.>", queueSubjects, source)))
