@@ -13,7 +13,7 @@ import (
 const (
 	pageHeaderBytes    = 16
 	metaFieldBytes     = 56 // followed by their FNV-1a hash
-	branchElementBytes = 16 // of which the last eight are the child's page
+	branchElementBytes = 16 // the key's offset from the element and its size, four bytes each, then the child's page
 )
 
 // checkPages finds the damage that bbolt would pass over in silence, or never return from.
@@ -45,7 +45,7 @@ func checkPages(tx *bbolt.Tx) error {
 			}
 			continue
 		}
-		if page.Type == "branch" && !adopt(parents, uint64(id), body, page.Count) {
+		if room := len(body) + page.OverflowCount*size; page.Type == "branch" && (!keysFit(body, page.Count, room) || !adopt(parents, uint64(id), body, page.Count)) {
 			return bad
 		}
 		if id += page.OverflowCount; id >= pages {
@@ -53,6 +53,17 @@ func checkPages(tx *bbolt.Tx) error {
 		}
 	}
 	return nil
+}
+
+// keysFit says whether a branch's keys lie within it. Check would fault on one that does not.
+func keysFit(elements []byte, count, room int) bool {
+	for i := range min(count, len(elements)/branchElementBytes) {
+		at := i * branchElementBytes
+		if int64(at)+int64(binary.NativeEndian.Uint32(elements[at:]))+int64(binary.NativeEndian.Uint32(elements[at+4:])) > int64(room) {
+			return false
+		}
+	}
+	return true
 }
 
 // adopt records a branch's children. It is false if one has a parent already, or is the branch's own ancestor.

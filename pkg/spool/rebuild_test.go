@@ -1,6 +1,8 @@
 package spool
 
 import (
+	"encoding/binary"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -24,4 +26,27 @@ func TestALargeSpoolIsRebuiltInBatches(t *testing.T) {
 		}
 		return nil
 	}))
+}
+
+func TestABranchKeyThatOverrunsItsPageIsFoundBeforeItIsRead(t *testing.T) {
+	folder := t.TempDir()
+	s := open(t, folder, 100)
+	add(t, s, false, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)
+	var keySizeAt int
+	must(t, s.db.View(func(tx *bbolt.Tx) error {
+		keySizeAt = int(tx.Bucket([]byte(framesBucket)).Root())*tx.DB().Info().PageSize + pageHeaderBytes + 4
+		return nil
+	}))
+	must(t, s.Close())
+	file, err := os.ReadFile(s.path)
+	must(t, err)
+	binary.NativeEndian.PutUint32(file[keySizeAt:], 1<<21)
+	must(t, os.WriteFile(s.path, file, 0o600))
+	db, err := bbolt.Open(s.path, 0o600, nil)
+	must(t, err)
+	if err := db.View(checkPages); !errors.Is(err, errStructure) {
+		t.Errorf("got %v", err)
+	}
+	must(t, db.Close())
+	wantOrder(t, open(t, folder, 100), false, "lost-0 1 2 3 4 5 6 7 8 9 10")
 }
