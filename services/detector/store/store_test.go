@@ -1,6 +1,8 @@
 package store
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -41,8 +43,8 @@ func TestALostQueueIsReportedOnceEvenAfterARestart(t *testing.T) {
 	folder := t.TempDir()
 	s := open(t, folder)
 	must(t, s.reportLostQueue(t.Context()))
-	must(t, s.js.DeleteStream(t.Context(), s.queue.config.Name))
 	s.Close()
+	must(t, os.RemoveAll(filepath.Join(folder, "jetstream", "$G", "streams", s.queue.config.Name)))
 	s = open(t, folder)
 	defer s.Close()
 	must(t, s.reportLostQueue(t.Context()))
