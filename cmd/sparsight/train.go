@@ -36,6 +36,7 @@ type trainCommand struct {
 	Steps           int           `default:"3000" help:"Training steps."`
 	Batch           int           `default:"16" help:"Crops in a step."`
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
+	Polish          bool          `help:"Finish a trained model on large crops, many of them aimed at its false alarms."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
 	Sampler         string        `env:"SPARSIGHT_TRAIN_SAMPLER" help:"The sampler to train on (default: the encoder's)."`
@@ -91,7 +92,7 @@ func (c *trainCommand) Run(ctx context.Context) error {
 func (c *trainCommand) Validate() error {
 	newBlocks := c.BlockSize != sampling.DefaultBlockSize
 	switch {
-	case c.Only != "" && (newBlocks || c.Uncoded || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
+	case c.Only != "" && (newBlocks || c.Uncoded || c.Polish || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
 		return errors.New("--only saliency learns from pixels: --block-size, --uncoded, --learn-projection, --sampler and --rate do not apply")
 	case newBlocks && c.Sampler == sampling.Learned.String():
 		return fmt.Errorf("--sampler learned reads only blocks of %d pixels: leave out --block-size, or choose another sampler", sampler.BlockSize)
@@ -157,7 +158,7 @@ func (c *trainCommand) recipe() train.Recipe {
 		pace = 1
 	}
 	return train.Recipe{
-		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded,
+		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, Polish: c.Polish,
 		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
 		LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 	}

@@ -21,6 +21,8 @@ type position struct {
 	Step   int    `json:"step"`
 	Recipe Recipe `json:"recipe"`
 	Labels string `json:"labels"` // a digest
+	// FalseAlarms are the starting model's, which a resumed run no longer has.
+	FalseAlarms []falseAlarm `json:"false_alarms,omitempty"`
 }
 
 type checkpoint struct {
@@ -54,7 +56,7 @@ func (t *course) states() (states []*nn.Param) {
 
 func (t *course) writeCheckpoint() error {
 	file := weightfile.New()
-	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data)}, t.states(), weightfile.Full); err != nil {
+	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data), t.falseAlarms}, t.states(), weightfile.Full); err != nil {
 		return err
 	}
 	if err := t.pupil.store(file); err != nil {
@@ -107,6 +109,6 @@ func (t *course) restore(c *checkpoint) error {
 		}
 		copy(state.Data, saved.Data)
 	}
-	t.step = c.Step
+	t.step, t.falseAlarms = c.Step, c.FalseAlarms
 	return nil
 }

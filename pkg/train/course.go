@@ -26,6 +26,7 @@ type course struct {
 	job                      Job
 	pupil                    pupil
 	real, drawn, backgrounds *source
+	falseAlarms              []falseAlarm
 	step                     int
 	feeder
 }

@@ -31,6 +31,8 @@ type Recipe struct {
 	Batch int `json:"batch"`
 	// Pace scales the learning rates. Zero means 1.
 	Pace float64 `json:"pace"`
+	// Polish takes large crops without insets, and aims many at the starting model's false alarms.
+	Polish bool `json:"polish"`
 	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
 	Uncoded bool    `json:"uncoded"`
 	Sampler string  `json:"sampler"`
@@ -138,6 +140,11 @@ func (job Job) trainModel(ctx context.Context, m *model.Model, from *checkpoint)
 		return nil, err
 	}
 	defer t.Close()
+	if job.Polish && from == nil {
+		if t.falseAlarms, err = t.findFalseAlarms(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := t.complete(ctx, from); err != nil {
 		return nil, err
 	}
