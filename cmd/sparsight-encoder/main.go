@@ -46,6 +46,7 @@ func (c *command) Run(ctx context.Context) error {
 	if c.WatchSettle <= 0 {
 		return errors.New("--watch-settle must be above zero")
 	}
+	program.KeepHeapSmall()
 	kit, err := c.LoadKit()
 	if err != nil {
 		return err

@@ -21,6 +21,7 @@ type encodeCommand struct {
 }
 
 func (c *encodeCommand) Run(ctx context.Context) error {
+	program.KeepHeapSmall()
 	kit, err := c.LoadKit()
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -123,6 +124,7 @@ func detecting(ctx context.Context, s spec, backend engine.Backend) (operation, 
 
 // encoding holds one picture at a time, as a camera's buffer does.
 func encoding(s spec) (operation, error) {
+	program.KeepHeapSmall() // as the encoder service does
 	encoder, err := s.encoder()
 	if err != nil {
 		return operation{}, err
