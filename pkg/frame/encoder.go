@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/sampling"
@@ -41,7 +41,8 @@ type Encoder struct {
 	projector *sampling.Projector
 	grader    Grader
 	salience  Salience
-	jobs      sync.Pool
+	// jobs holds idle ones. A sync.Pool would keep one for each core, and lose them all to a collection.
+	jobs chan *job
 
 	wholeBytes int
 }
@@ -63,7 +64,7 @@ func WithSalience(s Salience) EncoderOption { return func(e *Encoder) { e.salien
 
 // NewEncoder returns an Encoder for p.
 func NewEncoder(p *profile.Profile, options ...EncoderOption) *Encoder {
-	e := &Encoder{profile: p, projector: sampling.NewProjector(p.Projection), wholeBytes: wholeBytes}
+	e := &Encoder{profile: p, projector: sampling.NewProjector(p.Projection), wholeBytes: wholeBytes, jobs: make(chan *job, parallel.Threads(0))}
 	for _, option := range options {
 		option(e)
 	}

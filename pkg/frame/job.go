@@ -102,8 +102,10 @@ func (e *Encoder) newJob(in input, threads int) (*job, error) {
 	if err := checkSource(in.source); err != nil {
 		return nil, err
 	}
-	j, ok := e.jobs.Get().(*job)
-	if !ok {
+	var j *job
+	select {
+	case j = <-e.jobs:
+	default:
 		j = &job{Encoder: e}
 		j.visit, j.score, j.measure, j.gather, j.write = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk, j.codeChunk
 	}
@@ -151,7 +153,14 @@ func (j *job) setStep(step float64) {
 func (j *job) end() {
 	j.release()
 	j.body, j.dense.Values, j.bits = nil, nil, nil
-	j.jobs.Put(j)
+	// A large scene's memory is not worth holding on to.
+	const mostBlocksKept = 1 << 16
+	if j.blocks.X*j.blocks.Y <= mostBlocksKept {
+		select {
+		case j.jobs <- j:
+		default:
+		}
+	}
 }
 
 func checkSource(source raster.Source) error {
