@@ -108,10 +108,13 @@ func (s *Step) Reads() []Slot {
 	return reads
 }
 
-// Program is a compiled graph. It holds no sizes, and does not change, so plans may share it.
+// Program is a compiled graph. It holds no sizes, and does not change once loaded, so plans may share it.
 type Program struct {
 	Slots  []SlotInfo
 	Stages [][]Step
+	// Numbers is a wish, made between Compile and Load. A back end grants it where it can, and computes the rest as
+	// it would have anyway.
+	Numbers Numbers
 
 	inputs     []Slot
 	inputWidth []int // each input's channels, which are fixed
