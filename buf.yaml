@@ -4,6 +4,8 @@ modules:
 lint:
   use:
     - STANDARD
+  ignore:
+    - proto/onnx # its names are ONNX's
 breaking:
   use:
     - FILE

@@ -28,6 +28,7 @@ type commands struct {
 	Preview previewCommand `cmd:"" help:"Draw a rough picture from a .sps file, and where its bits went."`
 	Train   trainCommand   `cmd:"" help:"Train a model, or fine-tune one, on labelled images."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
+	Export  exportCommand  `cmd:"" help:"Write the network as ONNX, or a frame's measurements as its input."`
 	Bench   benchCommand   `cmd:"" help:"Time detection, encoding and training on this machine."`
 	Compare compareCommand `cmd:"" help:"Measure accuracy against bytes, beside image codecs."`
 	program.Flags

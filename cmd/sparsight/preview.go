@@ -63,6 +63,10 @@ func writePNG(path string, picture *raster.Image) error {
 	if err != nil {
 		return err
 	}
+	return writeFile(path, data)
+}
+
+func writeFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}

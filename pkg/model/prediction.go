@@ -11,23 +11,24 @@ import (
 const (
 	outputLayer = "output"
 	boxWidth    = 4
-	firstLogit  = boxWidth + len(Orientation{})
+	// FirstLogit is the place of the first class's logit in a Prediction.
+	FirstLogit = boxWidth + len(Orientation{})
 )
 
 // Prediction is what the head says at one place: the logarithms of the distances to a box's left, top, right and
 // bottom, in strides, then an Orientation, then a logit for each class, then padding.
 type Prediction []float32
 
-func predictionWidth(classes int) int { return roundUp(firstLogit+classes, nn.ChannelMultiple) }
+func predictionWidth(classes int) int { return roundUp(FirstLogit+classes, nn.ChannelMultiple) }
 
 // Sides returns the four log distances.
 func (p Prediction) Sides() []float32 { return p[:boxWidth] }
 
 // Logits returns the classes' logits.
-func (p Prediction) Logits(classes int) []float32 { return p[firstLogit:][:classes] }
+func (p Prediction) Logits(classes int) []float32 { return p[FirstLogit:][:classes] }
 
 // Geometry returns all that is not about classes.
-func (p Prediction) Geometry() []float32 { return p[:firstLogit] }
+func (p Prediction) Geometry() []float32 { return p[:FirstLogit] }
 
 // Orientation returns the angle branch's outputs.
 func (p Prediction) Orientation() *Orientation { return (*Orientation)(p[boxWidth:]) }
@@ -56,6 +57,6 @@ func initialiseOutput(affine nn.Tensor, _ *rand.Rand) {
 	for c := range scale {
 		scale[c], shift[c] = 1, -6
 	}
-	clear(shift[:firstLogit])
+	clear(shift[:FirstLogit])
 	copy(shift, []float32{0.9, 0.9, 0.9, 0.9})
 }
