@@ -2,7 +2,11 @@
 
 package kernel
 
-import "golang.org/x/sys/cpu"
+import (
+	"unsafe"
+
+	"golang.org/x/sys/cpu"
+)
 
 var best = func() Set {
 	switch x86 := &cpu.X86; {
@@ -15,6 +19,8 @@ var best = func() Set {
 	}
 }()
 
+var hasBFloat16 = cpu.X86.HasAVX512BF16
+
 // address returns nil for an absent operand.
 func address(values []float32, at int) *float32 {
 	if values == nil {
@@ -23,28 +29,62 @@ func address(values []float32, at int) *float32 {
 	return &values[at]
 }
 
+type gemmKernel = func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, floor float32)
+
+// The AVX-512 kernels, by their width in vectors.
+var (
+	floatTiles = [...]gemmKernel{1: gemmF32Tile6x16AVX512, gemmF32Tile6x32AVX512, gemmF32Tile6x48AVX512, gemmF32Tile6x64AVX512}
+	pairTiles  = [...]gemmKernel{1: gemmBF16Tile6x16AVX512, gemmBF16Tile6x32AVX512, gemmBF16Tile6x48AVX512, gemmBF16Tile6x64AVX512}
+)
+
 func (s Set) multiply(p *Product) {
-	if s == Portable {
+	if s == Portable || (p.Paired && !s.HasBFloat16()) {
 		multiplyPortable(p)
 		return
 	}
 	for n := 0; n < p.N; {
-		tile, width := gemmF32Tile6x16AVX2, 16
+		tile, vectors := gemmF32Tile6x16AVX2, 1
 		if s == AVX512 {
-			switch p.N - n {
-			case 16:
-				tile = gemmF32Tile6x16AVX512
-			case 32:
-				tile, width = gemmF32Tile6x32AVX512, 32
-			case 48, 80, 96: // avoids a narrow, slow last tile
-				tile, width = gemmF32Tile6x48AVX512, 48
-			default:
-				tile, width = gemmF32Tile6x64AVX512, 64
+			if vectors = (p.N - n) / Lanes; vectors == 5 || vectors == 6 { // avoids a narrow, slow last tile
+				vectors = 3
+			}
+			vectors = min(vectors, 4)
+			if tile = floatTiles[vectors]; p.Paired {
+				tile = pairTiles[vectors]
 			}
 		}
 		tile(&p.A[0], &p.B[n], &p.C[n], address(p.Bias, n), address(p.Addend, n),
 			p.M, p.K, 4*p.ARow, 4*p.ACol, 4*p.BRow, 4*p.CRow, floorOf(p.ReLU))
-		n += width
+		n += vectors * Lanes
+	}
+}
+
+func transpose(dst, src []float32, rows, cols int) {
+	if best == Portable || len(src) == 0 || rows%8 != 0 || cols%8 != 0 {
+		transposePortable(dst, src, rows, cols)
+		return
+	}
+	const strip = 64 // rows at a time, whose cache lines the next columns share
+	for row := 0; row < rows; row += strip {
+		for col := 0; col < cols; col += 8 {
+			transposeF32AVX2(&dst[col*rows+row], &src[row*cols+col], min(strip, rows-row), 4*rows, 4*cols)
+		}
+	}
+}
+
+func (s Set) narrow(dst, src []float32) {
+	if s.HasBFloat16() {
+		narrowBF16AVX512(&dst[0], &src[0], len(src))
+	} else {
+		narrowPortable(dst, src)
+	}
+}
+
+func (s Set) pairRows(dst []float32, dstRow int, src []float32, width int) {
+	if s.HasBFloat16() {
+		pairRowsBF16AVX512(&dst[0], &src[0], len(src)/width, width, 4*dstRow)
+	} else {
+		pairRowsPortable(dst, dstRow, src, width)
 	}
 }
 
@@ -106,21 +146,49 @@ func (s Set) hardSwish(out, x, grad []float32) {
 	}
 }
 
-var transformKernels = [...][len(transformMatrices)]func(dst, src *float32, dstRow, dstCol, srcRow, srcCol, width int){
+var transformKernels = [...][len(transformMatrices)]func(dst *float32, dstRow, dstCol, width int, src *float32, srcAt, srcRow, srcCol int, srcPresent uint64){
 	AVX2: {
-		winogradInputF32AVX2, winogradFilterF32AVX2, winogradOutputF32AVX2,
-		winogradOutputGradientF32AVX2, winogradFilterGradientF32AVX2,
+		winogradInputF32AVX2, winogradFilterF32AVX2, winogradOutputGradientF32AVX2,
+		winogradOutputF32AVX2, winogradFilterGradientF32AVX2,
 	},
 	AVX512: {
-		winogradInputF32AVX512, winogradFilterF32AVX512, winogradOutputF32AVX512,
-		winogradOutputGradientF32AVX512, winogradFilterGradientF32AVX512,
+		winogradInputF32AVX512, winogradFilterF32AVX512, winogradOutputGradientF32AVX512,
+		winogradOutputF32AVX512, winogradFilterGradientF32AVX512,
 	},
 }
 
-func (s Set) transform(t Transform, dst, src Square, width int) {
+func (s Set) transform(t Transform, dst, src *Square, width int) {
 	if s == Portable {
 		transformPortable(t, dst, src, width)
 		return
 	}
-	transformKernels[s][t](&dst.Data[0], &src.Data[0], 4*dst.Row, 4*dst.Col, 4*src.Row, 4*src.Col, width)
+	_, side := t.sides()
+	transformKernels[s][t](&dst.Data[0], 4*dst.Row, 4*dst.Col, width,
+		unsafe.SliceData(src.Data), 4*src.origin(), 4*src.Row, 4*src.Col, src.present(side, width))
+}
+
+func (s Set) transformNarrow(dst, src *Square, width int) {
+	if !s.HasBFloat16() {
+		transformNarrowPortable(dst, src, width)
+		return
+	}
+	winogradInputNarrowBF16AVX512(&dst.Data[0], 4*dst.Row, 4*dst.Col, width,
+		unsafe.SliceData(src.Data), 4*src.origin(), 4*src.Row, 4*src.Col, src.present(widestSide, width))
+}
+
+var pairKernels = [...]func(dst *float32, dstRow, dstCol, width int,
+	first *float32, firstAt, firstRow, firstCol int, firstPresent uint64,
+	second *float32, secondAt, secondRow, secondCol int, secondPresent uint64){
+	winogradInputPairBF16AVX512, winogradFilterPairBF16AVX512, winogradOutputGradientPairBF16AVX512,
+}
+
+func (s Set) transformPair(t Transform, dst, first, second *Square, width int) {
+	if !s.HasBFloat16() {
+		transformPairPortable(t, dst, first, second, width)
+		return
+	}
+	_, side := t.sides()
+	pairKernels[t](&dst.Data[0], 4*dst.Row, 4*dst.Col, width,
+		unsafe.SliceData(first.Data), 4*first.origin(), 4*first.Row, 4*first.Col, first.present(side, width),
+		unsafe.SliceData(second.Data), 4*second.origin(), 4*second.Row, 4*second.Col, second.present(side, width))
 }

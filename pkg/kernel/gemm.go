@@ -13,6 +13,7 @@ type Product struct {
 	Bias       []float32 // one per column, or nil
 	Addend     []float32 // laid out like C, or nil; it may be C itself
 	ReLU       bool
+	Paired     bool // A and B hold pairs of bfloat16s, and K counts those
 }
 
 // Multiply computes p. K must be positive.
@@ -39,13 +40,7 @@ func multiplyPortable(p *Product) {
 	floor := floorOf(p.ReLU)
 	for m := range p.M {
 		for n := 0; n < p.N; n += 8 {
-			var s0, s1, s2, s3, s4, s5, s6, s7 float32
-			for k := range p.K {
-				a, b := p.A[m*p.ARow+k*p.ACol], (*[8]float32)(p.B[k*p.BRow+n:])
-				s0, s1, s2, s3 = s0+a*b[0], s1+a*b[1], s2+a*b[2], s3+a*b[3]
-				s4, s5, s6, s7 = s4+a*b[4], s5+a*b[5], s6+a*b[6], s7+a*b[7]
-			}
-			for i, sum := range [8]float32{s0, s1, s2, s3, s4, s5, s6, s7} {
+			for i, sum := range dot(p, m, n) {
 				if p.Bias != nil {
 					sum += p.Bias[n+i]
 				}
@@ -58,8 +53,26 @@ func multiplyPortable(p *Product) {
 	}
 }
 
+// dot is eight columns of a row of a product.
+func dot(p *Product, m, n int) [8]float32 {
+	if p.Paired {
+		return dotPairs(p, m, n)
+	}
+	var s0, s1, s2, s3, s4, s5, s6, s7 float32
+	for k := range p.K {
+		a, b := p.A[m*p.ARow+k*p.ACol], (*[8]float32)(p.B[k*p.BRow+n:])
+		s0, s1, s2, s3 = s0+a*b[0], s1+a*b[1], s2+a*b[2], s3+a*b[3]
+		s4, s5, s6, s7 = s4+a*b[4], s5+a*b[5], s6+a*b[6], s7+a*b[7]
+	}
+	return [8]float32{s0, s1, s2, s3, s4, s5, s6, s7}
+}
+
 // Transpose writes the rows×cols matrix src into dst as cols×rows.
 func Transpose(dst, src []float32, rows, cols int) {
+	transpose(dst[:rows*cols], src[:rows*cols], rows, cols)
+}
+
+func transposePortable(dst, src []float32, rows, cols int) {
 	// Four rows at a time turn scattered writes into runs.
 	r := 0
 	for ; r+4 <= rows; r += 4 {

@@ -152,12 +152,14 @@ func TestShortOperandPanicsBeforeAnyWrite(t *testing.T) {
 }
 
 func TestTranspose(t *testing.T) {
-	for rows := 1; rows <= 9; rows++ {
-		src, dst := noise(rand.New(rand.NewPCG(3, 4)), rows*5), make([]float32, rows*5)
-		Transpose(dst, src, rows, 5)
-		for i, v := range src {
-			if dst[i%5*rows+i/5] != v {
-				t.Fatalf("%d rows: value %d is misplaced", rows, i)
+	for _, rows := range []int{1, 2, 3, 4, 5, 8, 9, 64, 72} {
+		for _, cols := range []int{5, 8, 24} {
+			src, dst := noise(rand.New(rand.NewPCG(3, 4)), rows*cols), make([]float32, rows*cols)
+			Transpose(dst, src, rows, cols)
+			for i, v := range src {
+				if dst[i%cols*rows+i/cols] != v {
+					t.Fatalf("%d×%d: value %d is misplaced", rows, cols, i)
+				}
 			}
 		}
 	}

@@ -11,13 +11,34 @@ func gemmF32Tile6x16AVX2(a *float32, b *float32, c *float32, bias *float32, adde
 func gemmF32Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
 
 //go:noescape
+func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+
+//go:noescape
 func gemmF32Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+
+//go:noescape
+func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
 
 //go:noescape
 func gemmF32Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
 
 //go:noescape
+func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+
+//go:noescape
 func gemmF32Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+
+//go:noescape
+func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+
+//go:noescape
+func transposeF32AVX2(dst *float32, src *float32, rows int, dstRow int, srcRow int)
+
+//go:noescape
+func narrowBF16AVX512(dst *float32, src *float32, n int)
+
+//go:noescape
+func pairRowsBF16AVX512(dst *float32, src *float32, rows int, width int, dstRow int)
 
 //go:noescape
 func blendF32AVX2(out *float32, x *float32, y *float32, xScale *float32, yScale *float32, shift *float32, values int, channels int, floor float32)
@@ -35,19 +56,19 @@ func depthwiseF32AVX2(out *float32, x *float32, w *float32, bias *float32, pixel
 func hardSwishF32AVX2(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
 
 //go:noescape
-func winogradInputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradInputF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradFilterF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradFilterF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradOutputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradOutputGradientF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradOutputGradientF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradOutputF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradFilterGradientF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradFilterGradientF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
 func blendF32AVX512(out *float32, x *float32, y *float32, xScale *float32, yScale *float32, shift *float32, values int, channels int, floor float32)
@@ -65,16 +86,28 @@ func depthwiseF32AVX512(out *float32, x *float32, w *float32, bias *float32, pix
 func hardSwishF32AVX512(out *float32, x *float32, grad *float32, n int, low float32, high float32, slope float32)
 
 //go:noescape
-func winogradInputF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradInputF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradFilterF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradFilterF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradOutputF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradOutputGradientF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradOutputGradientF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradOutputF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
 
 //go:noescape
-func winogradFilterGradientF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
+func winogradFilterGradientF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+
+//go:noescape
+func winogradInputNarrowBF16AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+
+//go:noescape
+func winogradInputPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)
+
+//go:noescape
+func winogradFilterPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)
+
+//go:noescape
+func winogradOutputGradientPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)

@@ -9,7 +9,14 @@
 TEXT ·gemmF32Tile6x16AVX2(SB), $0-92
 	XORQ AX, AX
 
-tile:
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
 	VXORPS  Y2, Y2, Y2
@@ -70,7 +77,7 @@ tile:
 	MOVQ    bRow+72(FP), R12
 	XORQ    R13, R13
 
-depth:
+depth6:
 	VMOVUPS      (R9), Y12
 	VMOVUPS      32(R9), Y13
 	VBROADCASTSS (CX)(R13*1), Y14
@@ -94,10 +101,10 @@ depth:
 	ADDQ         R11, R13
 	ADDQ         R12, R9
 	DECQ         R10
-	JNZ          depth
+	JNZ          depth6
 	MOVQ         bias+24(FP), CX
 	TESTQ        CX, CX
-	JZ           addend
+	JZ           addend6
 	VMOVUPS      (CX), Y12
 	VADDPS       Y12, Y0, Y0
 	VADDPS       Y12, Y2, Y2
@@ -113,9 +120,9 @@ depth:
 	VADDPS       Y12, Y9, Y9
 	VADDPS       Y12, Y11, Y11
 
-addend:
+addend6:
 	CMPQ    addend+32(FP), $0x00
-	JE      store
+	JE      floor6
 	MOVQ    m+40(FP), DX
 	DECQ    DX
 	LEAQ    (AX), CX
@@ -171,77 +178,251 @@ addend:
 	VADDPS  (CX), Y10, Y10
 	VADDPS  32(CX), Y11, Y11
 
-store:
-	VBROADCASTSS floor+88(FP), Y12
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         (AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y0, Y12, Y0
-	VMOVUPS      Y0, (CX)
-	VMAXPS       Y1, Y12, Y1
-	VMOVUPS      Y1, 32(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         1(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y2, Y12, Y2
-	VMOVUPS      Y2, (CX)
-	VMAXPS       Y3, Y12, Y3
-	VMOVUPS      Y3, 32(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         2(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y4, Y12, Y4
-	VMOVUPS      Y4, (CX)
-	VMAXPS       Y5, Y12, Y5
-	VMOVUPS      Y5, 32(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         3(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y6, Y12, Y6
-	VMOVUPS      Y6, (CX)
-	VMAXPS       Y7, Y12, Y7
-	VMOVUPS      Y7, 32(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         4(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y8, Y12, Y8
-	VMOVUPS      Y8, (CX)
-	VMAXPS       Y9, Y12, Y9
-	VMOVUPS      Y9, 32(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         5(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Y10, Y12, Y10
-	VMOVUPS      Y10, (CX)
-	VMAXPS       Y11, Y12, Y11
-	VMOVUPS      Y11, 32(CX)
-	ADDQ         $0x06, AX
-	CMPQ         AX, m+40(FP)
-	JL           tile
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Y12, Y12, Y12
+	VMAXPS Y0, Y12, Y0
+	VMAXPS Y1, Y12, Y1
+	VMAXPS Y2, Y12, Y2
+	VMAXPS Y3, Y12, Y3
+	VMAXPS Y4, Y12, Y4
+	VMAXPS Y5, Y12, Y5
+	VMAXPS Y6, Y12, Y6
+	VMAXPS Y7, Y12, Y7
+	VMAXPS Y8, Y12, Y8
+	VMAXPS Y9, Y12, Y9
+	VMAXPS Y10, Y12, Y10
+	VMAXPS Y11, Y12, Y11
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y8, (CX)
+	VMOVUPS Y9, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y10, (CX)
+	VMOVUPS Y11, 32(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VBROADCASTSS (CX)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS (DX)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS (BX)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (SI)(R11*1), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Y8
+	VADDPS       Y8, Y0, Y0
+	VADDPS       Y8, Y2, Y2
+	VADDPS       Y8, Y4, Y4
+	VADDPS       Y8, Y6, Y6
+	VMOVUPS      32(CX), Y8
+	VADDPS       Y8, Y1, Y1
+	VADDPS       Y8, Y3, Y3
+	VADDPS       Y8, Y5, Y5
+	VADDPS       Y8, Y7, Y7
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Y0, Y0
+	VADDPS  32(CX), Y1, Y1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Y2, Y2
+	VADDPS  32(CX), Y3, Y3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Y4, Y4
+	VADDPS  32(CX), Y5, Y5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Y6, Y6
+	VADDPS  32(CX), Y7, Y7
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Y8, Y8, Y8
+	VMAXPS Y0, Y8, Y0
+	VMAXPS Y1, Y8, Y1
+	VMAXPS Y2, Y8, Y2
+	VMAXPS Y3, Y8, Y3
+	VMAXPS Y4, Y8, Y4
+	VMAXPS Y5, Y8, Y5
+	VMAXPS Y6, Y8, Y6
+	VMAXPS Y7, Y8, Y7
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y2, (CX)
+	VMOVUPS Y3, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y4, (CX)
+	VMOVUPS Y5, 32(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Y6, (CX)
+	VMOVUPS Y7, 32(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
 	VZEROUPPER
 	RET
 
@@ -250,7 +431,14 @@ store:
 TEXT ·gemmF32Tile6x16AVX512(SB), $0-92
 	XORQ AX, AX
 
-tile:
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -305,7 +493,7 @@ tile:
 	MOVQ    bRow+72(FP), R12
 	XORQ    R13, R13
 
-depth:
+depth6:
 	VMOVUPS      (R9), Z6
 	VBROADCASTSS (CX)(R13*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
@@ -322,10 +510,10 @@ depth:
 	ADDQ         R11, R13
 	ADDQ         R12, R9
 	DECQ         R10
-	JNZ          depth
+	JNZ          depth6
 	MOVQ         bias+24(FP), CX
 	TESTQ        CX, CX
-	JZ           addend
+	JZ           addend6
 	VMOVUPS      (CX), Z6
 	VADDPS       Z6, Z0, Z0
 	VADDPS       Z6, Z1, Z1
@@ -334,9 +522,9 @@ depth:
 	VADDPS       Z6, Z4, Z4
 	VADDPS       Z6, Z5, Z5
 
-addend:
+addend6:
 	CMPQ    addend+32(FP), $0x00
-	JE      store
+	JE      floor6
 	MOVQ    m+40(FP), DX
 	DECQ    DX
 	LEAQ    (AX), CX
@@ -386,65 +574,571 @@ addend:
 	ADDQ    addend+32(FP), CX
 	VADDPS  (CX), Z5, Z5
 
-store:
-	VBROADCASTSS floor+88(FP), Z6
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         (AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z0, Z6, Z0
-	VMOVUPS      Z0, (CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         1(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z1, Z6, Z1
-	VMOVUPS      Z1, (CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         2(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z2, Z6, Z2
-	VMOVUPS      Z2, (CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         3(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z3, Z6, Z3
-	VMOVUPS      Z3, (CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         4(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z4, Z6, Z4
-	VMOVUPS      Z4, (CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         5(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z5, Z6, Z5
-	VMOVUPS      Z5, (CX)
-	ADDQ         $0x06, AX
-	CMPQ         AX, m+40(FP)
-	JL           tile
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z6, Z6, Z6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z1, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z4
+	VBROADCASTSS (CX)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z0
+	VBROADCASTSS (DX)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z1
+	VBROADCASTSS (BX)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z2
+	VBROADCASTSS (SI)(R11*1), Z5
+	VFMADD231PS  Z4, Z5, Z3
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z4
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z1, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
+	VZEROUPPER
+	RET
+
+// func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
+TEXT ·gemmBF16Tile6x16AVX512(SB), $0-92
+	XORQ AX, AX
+
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    4(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    m+40(FP), R9
+	DECQ    R9
+	LEAQ    5(AX), R8
+	CMPQ    R8, R9
+	CMOVQGT R9, R8
+	IMULQ   aRow+56(FP), R8
+	ADDQ    a+0(FP), R8
+	MOVQ    b+8(FP), R9
+	MOVQ    k+48(FP), R10
+	MOVQ    aCol+64(FP), R11
+	MOVQ    bRow+72(FP), R12
+	XORQ    R13, R13
+
+depth6:
+	VMOVUPS      (R9), Z6
+	VBROADCASTSS (CX)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS    Z6, Z7, Z0
+	VBROADCASTSS (DX)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS    Z6, Z7, Z1
+	VBROADCASTSS (BX)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS    Z6, Z7, Z2
+	VBROADCASTSS (SI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS    Z6, Z7, Z3
+	VBROADCASTSS (DI)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS    Z6, Z7, Z4
+	VBROADCASTSS (R8)(R13*1), Z7
+	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS    Z6, Z7, Z5
+	ADDQ         R11, R13
+	ADDQ         R12, R9
+	DECQ         R10
+	JNZ          depth6
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend6
+	VMOVUPS      (CX), Z6
+	VADDPS       Z6, Z0, Z0
+	VADDPS       Z6, Z1, Z1
+	VADDPS       Z6, Z2, Z2
+	VADDPS       Z6, Z3, Z3
+	VADDPS       Z6, Z4, Z4
+	VADDPS       Z6, Z5, Z5
+
+addend6:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor6
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z5, Z5
+
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z6, Z6, Z6
+	VMAXPS Z0, Z6, Z0
+	VMAXPS Z1, Z6, Z1
+	VMAXPS Z2, Z6, Z2
+	VMAXPS Z3, Z6, Z3
+	VMAXPS Z4, Z6, Z4
+	VMAXPS Z5, Z6, Z5
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z1, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z5, (CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z4
+	VBROADCASTSS (CX)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS    Z4, Z5, Z0
+	VBROADCASTSS (DX)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS    Z4, Z5, Z1
+	VBROADCASTSS (BX)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS    Z4, Z5, Z2
+	VBROADCASTSS (SI)(R11*1), Z5
+	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS    Z4, Z5, Z3
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z4
+	VADDPS       Z4, Z0, Z0
+	VADDPS       Z4, Z1, Z1
+	VADDPS       Z4, Z2, Z2
+	VADDPS       Z4, Z3, Z3
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z4, Z4, Z4
+	VMAXPS Z0, Z4, Z0
+	VMAXPS Z1, Z4, Z1
+	VMAXPS Z2, Z4, Z2
+	VMAXPS Z3, Z4, Z3
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z1, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
 	VZEROUPPER
 	RET
 
@@ -453,7 +1147,14 @@ store:
 TEXT ·gemmF32Tile6x32AVX512(SB), $0-92
 	XORQ AX, AX
 
-tile:
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -514,7 +1215,7 @@ tile:
 	MOVQ    bRow+72(FP), R12
 	XORQ    R13, R13
 
-depth:
+depth6:
 	VMOVUPS      (R9), Z12
 	VMOVUPS      64(R9), Z13
 	VBROADCASTSS (CX)(R13*1), Z14
@@ -538,10 +1239,10 @@ depth:
 	ADDQ         R11, R13
 	ADDQ         R12, R9
 	DECQ         R10
-	JNZ          depth
+	JNZ          depth6
 	MOVQ         bias+24(FP), CX
 	TESTQ        CX, CX
-	JZ           addend
+	JZ           addend6
 	VMOVUPS      (CX), Z12
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z12, Z2, Z2
@@ -557,9 +1258,9 @@ depth:
 	VADDPS       Z12, Z9, Z9
 	VADDPS       Z12, Z11, Z11
 
-addend:
+addend6:
 	CMPQ    addend+32(FP), $0x00
-	JE      store
+	JE      floor6
 	MOVQ    m+40(FP), DX
 	DECQ    DX
 	LEAQ    (AX), CX
@@ -615,77 +1316,673 @@ addend:
 	VADDPS  (CX), Z10, Z10
 	VADDPS  64(CX), Z11, Z11
 
-store:
-	VBROADCASTSS floor+88(FP), Z12
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         (AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z0, Z12, Z0
-	VMOVUPS      Z0, (CX)
-	VMAXPS       Z1, Z12, Z1
-	VMOVUPS      Z1, 64(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         1(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z2, Z12, Z2
-	VMOVUPS      Z2, (CX)
-	VMAXPS       Z3, Z12, Z3
-	VMOVUPS      Z3, 64(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         2(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z4, Z12, Z4
-	VMOVUPS      Z4, (CX)
-	VMAXPS       Z5, Z12, Z5
-	VMOVUPS      Z5, 64(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         3(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z6, Z12, Z6
-	VMOVUPS      Z6, (CX)
-	VMAXPS       Z7, Z12, Z7
-	VMOVUPS      Z7, 64(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         4(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z8, Z12, Z8
-	VMOVUPS      Z8, (CX)
-	VMAXPS       Z9, Z12, Z9
-	VMOVUPS      Z9, 64(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         5(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z10, Z12, Z10
-	VMOVUPS      Z10, (CX)
-	VMAXPS       Z11, Z12, Z11
-	VMOVUPS      Z11, 64(CX)
-	ADDQ         $0x06, AX
-	CMPQ         AX, m+40(FP)
-	JL           tile
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z12, Z12, Z12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VBROADCASTSS (CX)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS (DX)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS (BX)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS (SI)(R11*1), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z8
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      64(CX), Z8
+	VADDPS       Z8, Z1, Z1
+	VADDPS       Z8, Z3, Z3
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z7, Z7
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	VADDPS  64(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
+	VZEROUPPER
+	RET
+
+// func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
+TEXT ·gemmBF16Tile6x32AVX512(SB), $0-92
+	XORQ AX, AX
+
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    4(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    m+40(FP), R9
+	DECQ    R9
+	LEAQ    5(AX), R8
+	CMPQ    R8, R9
+	CMOVQGT R9, R8
+	IMULQ   aRow+56(FP), R8
+	ADDQ    a+0(FP), R8
+	MOVQ    b+8(FP), R9
+	MOVQ    k+48(FP), R10
+	MOVQ    aCol+64(FP), R11
+	MOVQ    bRow+72(FP), R12
+	XORQ    R13, R13
+
+depth6:
+	VMOVUPS      (R9), Z12
+	VMOVUPS      64(R9), Z13
+	VBROADCASTSS (CX)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS    Z12, Z14, Z0
+	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS    Z13, Z14, Z1
+	VBROADCASTSS (DX)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS    Z12, Z14, Z2
+	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS    Z13, Z14, Z3
+	VBROADCASTSS (BX)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS    Z12, Z14, Z4
+	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS    Z13, Z14, Z5
+	VBROADCASTSS (SI)(R13*1), Z14
+	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS    Z12, Z14, Z6
+	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS    Z13, Z14, Z7
+	VBROADCASTSS (DI)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS    Z12, Z14, Z8
+	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS    Z13, Z14, Z9
+	VBROADCASTSS (R8)(R13*1), Z14
+	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS    Z12, Z14, Z10
+	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS    Z13, Z14, Z11
+	ADDQ         R11, R13
+	ADDQ         R12, R9
+	DECQ         R10
+	JNZ          depth6
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend6
+	VMOVUPS      (CX), Z12
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      64(CX), Z12
+	VADDPS       Z12, Z1, Z1
+	VADDPS       Z12, Z3, Z3
+	VADDPS       Z12, Z5, Z5
+	VADDPS       Z12, Z7, Z7
+	VADDPS       Z12, Z9, Z9
+	VADDPS       Z12, Z11, Z11
+
+addend6:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor6
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	VADDPS  64(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z8, Z8
+	VADDPS  64(CX), Z9, Z9
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z10, Z10
+	VADDPS  64(CX), Z11, Z11
+
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z12, Z12, Z12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z10, (CX)
+	VMOVUPS Z11, 64(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z8
+	VMOVUPS      64(DI), Z9
+	VBROADCASTSS (CX)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS    Z8, Z10, Z0
+	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS    Z9, Z10, Z1
+	VBROADCASTSS (DX)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS    Z8, Z10, Z2
+	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS    Z9, Z10, Z3
+	VBROADCASTSS (BX)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS    Z8, Z10, Z4
+	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS    Z9, Z10, Z5
+	VBROADCASTSS (SI)(R11*1), Z10
+	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS    Z8, Z10, Z6
+	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS    Z9, Z10, Z7
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z8
+	VADDPS       Z8, Z0, Z0
+	VADDPS       Z8, Z2, Z2
+	VADDPS       Z8, Z4, Z4
+	VADDPS       Z8, Z6, Z6
+	VMOVUPS      64(CX), Z8
+	VADDPS       Z8, Z1, Z1
+	VADDPS       Z8, Z3, Z3
+	VADDPS       Z8, Z5, Z5
+	VADDPS       Z8, Z7, Z7
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z2, Z2
+	VADDPS  64(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z8, Z8, Z8
+	VMAXPS Z0, Z8, Z0
+	VMAXPS Z1, Z8, Z1
+	VMAXPS Z2, Z8, Z2
+	VMAXPS Z3, Z8, Z3
+	VMAXPS Z4, Z8, Z4
+	VMAXPS Z5, Z8, Z5
+	VMAXPS Z6, Z8, Z6
+	VMAXPS Z7, Z8, Z7
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z2, (CX)
+	VMOVUPS Z3, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
 	VZEROUPPER
 	RET
 
@@ -694,7 +1991,14 @@ store:
 TEXT ·gemmF32Tile6x48AVX512(SB), $0-92
 	XORQ AX, AX
 
-tile:
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -761,7 +2065,7 @@ tile:
 	MOVQ    bRow+72(FP), R12
 	XORQ    R13, R13
 
-depth:
+depth6:
 	VMOVUPS      (R9), Z18
 	VMOVUPS      64(R9), Z19
 	VMOVUPS      128(R9), Z20
@@ -792,10 +2096,10 @@ depth:
 	ADDQ         R11, R13
 	ADDQ         R12, R9
 	DECQ         R10
-	JNZ          depth
+	JNZ          depth6
 	MOVQ         bias+24(FP), CX
 	TESTQ        CX, CX
-	JZ           addend
+	JZ           addend6
 	VMOVUPS      (CX), Z18
 	VADDPS       Z18, Z0, Z0
 	VADDPS       Z18, Z3, Z3
@@ -818,9 +2122,9 @@ depth:
 	VADDPS       Z18, Z14, Z14
 	VADDPS       Z18, Z17, Z17
 
-addend:
+addend6:
 	CMPQ    addend+32(FP), $0x00
-	JE      store
+	JE      floor6
 	MOVQ    m+40(FP), DX
 	DECQ    DX
 	LEAQ    (AX), CX
@@ -882,89 +2186,775 @@ addend:
 	VADDPS  64(CX), Z16, Z16
 	VADDPS  128(CX), Z17, Z17
 
-store:
-	VBROADCASTSS floor+88(FP), Z18
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         (AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z0, Z18, Z0
-	VMOVUPS      Z0, (CX)
-	VMAXPS       Z1, Z18, Z1
-	VMOVUPS      Z1, 64(CX)
-	VMAXPS       Z2, Z18, Z2
-	VMOVUPS      Z2, 128(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         1(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z3, Z18, Z3
-	VMOVUPS      Z3, (CX)
-	VMAXPS       Z4, Z18, Z4
-	VMOVUPS      Z4, 64(CX)
-	VMAXPS       Z5, Z18, Z5
-	VMOVUPS      Z5, 128(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         2(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z6, Z18, Z6
-	VMOVUPS      Z6, (CX)
-	VMAXPS       Z7, Z18, Z7
-	VMOVUPS      Z7, 64(CX)
-	VMAXPS       Z8, Z18, Z8
-	VMOVUPS      Z8, 128(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         3(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z9, Z18, Z9
-	VMOVUPS      Z9, (CX)
-	VMAXPS       Z10, Z18, Z10
-	VMOVUPS      Z10, 64(CX)
-	VMAXPS       Z11, Z18, Z11
-	VMOVUPS      Z11, 128(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         4(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z12, Z18, Z12
-	VMOVUPS      Z12, (CX)
-	VMAXPS       Z13, Z18, Z13
-	VMOVUPS      Z13, 64(CX)
-	VMAXPS       Z14, Z18, Z14
-	VMOVUPS      Z14, 128(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         5(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z15, Z18, Z15
-	VMOVUPS      Z15, (CX)
-	VMAXPS       Z16, Z18, Z16
-	VMOVUPS      Z16, 64(CX)
-	VMAXPS       Z17, Z18, Z17
-	VMOVUPS      Z17, 128(CX)
-	ADDQ         $0x06, AX
-	CMPQ         AX, m+40(FP)
-	JL           tile
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z18, Z18, Z18
+	VMAXPS Z0, Z18, Z0
+	VMAXPS Z1, Z18, Z1
+	VMAXPS Z2, Z18, Z2
+	VMAXPS Z3, Z18, Z3
+	VMAXPS Z4, Z18, Z4
+	VMAXPS Z5, Z18, Z5
+	VMAXPS Z6, Z18, Z6
+	VMAXPS Z7, Z18, Z7
+	VMAXPS Z8, Z18, Z8
+	VMAXPS Z9, Z18, Z9
+	VMAXPS Z10, Z18, Z10
+	VMAXPS Z11, Z18, Z11
+	VMAXPS Z12, Z18, Z12
+	VMAXPS Z13, Z18, Z13
+	VMAXPS Z14, Z18, Z14
+	VMAXPS Z15, Z18, Z15
+	VMAXPS Z16, Z18, Z16
+	VMAXPS Z17, Z18, Z17
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VBROADCASTSS (CX)(R11*1), Z15
+	VFMADD231PS  Z12, Z15, Z0
+	VFMADD231PS  Z13, Z15, Z1
+	VFMADD231PS  Z14, Z15, Z2
+	VBROADCASTSS (DX)(R11*1), Z15
+	VFMADD231PS  Z12, Z15, Z3
+	VFMADD231PS  Z13, Z15, Z4
+	VFMADD231PS  Z14, Z15, Z5
+	VBROADCASTSS (BX)(R11*1), Z15
+	VFMADD231PS  Z12, Z15, Z6
+	VFMADD231PS  Z13, Z15, Z7
+	VFMADD231PS  Z14, Z15, Z8
+	VBROADCASTSS (SI)(R11*1), Z15
+	VFMADD231PS  Z12, Z15, Z9
+	VFMADD231PS  Z13, Z15, Z10
+	VFMADD231PS  Z14, Z15, Z11
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z12
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z12, Z3, Z3
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z12, Z9, Z9
+	VMOVUPS      64(CX), Z12
+	VADDPS       Z12, Z1, Z1
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z12, Z7, Z7
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      128(CX), Z12
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z12, Z5, Z5
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z12, Z11, Z11
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+	VADDPS  64(CX), Z4, Z4
+	VADDPS  128(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+	VADDPS  128(CX), Z8, Z8
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z9, Z9
+	VADDPS  64(CX), Z10, Z10
+	VADDPS  128(CX), Z11, Z11
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z12, Z12, Z12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
+	VZEROUPPER
+	RET
+
+// func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
+TEXT ·gemmBF16Tile6x48AVX512(SB), $0-92
+	XORQ AX, AX
+
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	VXORPS  Z17, Z17, Z17
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    4(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    m+40(FP), R9
+	DECQ    R9
+	LEAQ    5(AX), R8
+	CMPQ    R8, R9
+	CMOVQGT R9, R8
+	IMULQ   aRow+56(FP), R8
+	ADDQ    a+0(FP), R8
+	MOVQ    b+8(FP), R9
+	MOVQ    k+48(FP), R10
+	MOVQ    aCol+64(FP), R11
+	MOVQ    bRow+72(FP), R12
+	XORQ    R13, R13
+
+depth6:
+	VMOVUPS      (R9), Z18
+	VMOVUPS      64(R9), Z19
+	VMOVUPS      128(R9), Z20
+	VBROADCASTSS (CX)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS    Z18, Z21, Z0
+	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS    Z19, Z21, Z1
+	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS    Z20, Z21, Z2
+	VBROADCASTSS (DX)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS    Z18, Z21, Z3
+	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS    Z19, Z21, Z4
+	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS    Z20, Z21, Z5
+	VBROADCASTSS (BX)(R13*1), Z21
+	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS    Z18, Z21, Z6
+	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS    Z19, Z21, Z7
+	LONG $0x40563262; WORD $0xc452 // VDPBF16PS    Z20, Z21, Z8
+	VBROADCASTSS (SI)(R13*1), Z21
+	LONG $0x40563262; WORD $0xca52 // VDPBF16PS    Z18, Z21, Z9
+	LONG $0x40563262; WORD $0xd352 // VDPBF16PS    Z19, Z21, Z10
+	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS    Z20, Z21, Z11
+	VBROADCASTSS (DI)(R13*1), Z21
+	LONG $0x40563262; WORD $0xe252 // VDPBF16PS    Z18, Z21, Z12
+	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS    Z19, Z21, Z13
+	LONG $0x40563262; WORD $0xf452 // VDPBF16PS    Z20, Z21, Z14
+	VBROADCASTSS (R8)(R13*1), Z21
+	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS    Z18, Z21, Z15
+	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS    Z19, Z21, Z16
+	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS    Z20, Z21, Z17
+	ADDQ         R11, R13
+	ADDQ         R12, R9
+	DECQ         R10
+	JNZ          depth6
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend6
+	VMOVUPS      (CX), Z18
+	VADDPS       Z18, Z0, Z0
+	VADDPS       Z18, Z3, Z3
+	VADDPS       Z18, Z6, Z6
+	VADDPS       Z18, Z9, Z9
+	VADDPS       Z18, Z12, Z12
+	VADDPS       Z18, Z15, Z15
+	VMOVUPS      64(CX), Z18
+	VADDPS       Z18, Z1, Z1
+	VADDPS       Z18, Z4, Z4
+	VADDPS       Z18, Z7, Z7
+	VADDPS       Z18, Z10, Z10
+	VADDPS       Z18, Z13, Z13
+	VADDPS       Z18, Z16, Z16
+	VMOVUPS      128(CX), Z18
+	VADDPS       Z18, Z2, Z2
+	VADDPS       Z18, Z5, Z5
+	VADDPS       Z18, Z8, Z8
+	VADDPS       Z18, Z11, Z11
+	VADDPS       Z18, Z14, Z14
+	VADDPS       Z18, Z17, Z17
+
+addend6:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor6
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+	VADDPS  64(CX), Z4, Z4
+	VADDPS  128(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+	VADDPS  128(CX), Z8, Z8
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z9, Z9
+	VADDPS  64(CX), Z10, Z10
+	VADDPS  128(CX), Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z12, Z12
+	VADDPS  64(CX), Z13, Z13
+	VADDPS  128(CX), Z14, Z14
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z15, Z15
+	VADDPS  64(CX), Z16, Z16
+	VADDPS  128(CX), Z17, Z17
+
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z18, Z18, Z18
+	VMAXPS Z0, Z18, Z0
+	VMAXPS Z1, Z18, Z1
+	VMAXPS Z2, Z18, Z2
+	VMAXPS Z3, Z18, Z3
+	VMAXPS Z4, Z18, Z4
+	VMAXPS Z5, Z18, Z5
+	VMAXPS Z6, Z18, Z6
+	VMAXPS Z7, Z18, Z7
+	VMAXPS Z8, Z18, Z8
+	VMAXPS Z9, Z18, Z9
+	VMAXPS Z10, Z18, Z10
+	VMAXPS Z11, Z18, Z11
+	VMAXPS Z12, Z18, Z12
+	VMAXPS Z13, Z18, Z13
+	VMAXPS Z14, Z18, Z14
+	VMAXPS Z15, Z18, Z15
+	VMAXPS Z16, Z18, Z16
+	VMAXPS Z17, Z18, Z17
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z15, (CX)
+	VMOVUPS Z16, 64(CX)
+	VMOVUPS Z17, 128(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z12
+	VMOVUPS      64(DI), Z13
+	VMOVUPS      128(DI), Z14
+	VBROADCASTSS (CX)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS    Z12, Z15, Z0
+	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS    Z13, Z15, Z1
+	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS    Z14, Z15, Z2
+	VBROADCASTSS (DX)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS    Z12, Z15, Z3
+	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS    Z13, Z15, Z4
+	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS    Z14, Z15, Z5
+	VBROADCASTSS (BX)(R11*1), Z15
+	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS    Z12, Z15, Z6
+	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS    Z13, Z15, Z7
+	LONG $0x48065262; WORD $0xc652 // VDPBF16PS    Z14, Z15, Z8
+	VBROADCASTSS (SI)(R11*1), Z15
+	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS    Z12, Z15, Z9
+	LONG $0x48065262; WORD $0xd552 // VDPBF16PS    Z13, Z15, Z10
+	LONG $0x48065262; WORD $0xde52 // VDPBF16PS    Z14, Z15, Z11
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z12
+	VADDPS       Z12, Z0, Z0
+	VADDPS       Z12, Z3, Z3
+	VADDPS       Z12, Z6, Z6
+	VADDPS       Z12, Z9, Z9
+	VMOVUPS      64(CX), Z12
+	VADDPS       Z12, Z1, Z1
+	VADDPS       Z12, Z4, Z4
+	VADDPS       Z12, Z7, Z7
+	VADDPS       Z12, Z10, Z10
+	VMOVUPS      128(CX), Z12
+	VADDPS       Z12, Z2, Z2
+	VADDPS       Z12, Z5, Z5
+	VADDPS       Z12, Z8, Z8
+	VADDPS       Z12, Z11, Z11
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z3, Z3
+	VADDPS  64(CX), Z4, Z4
+	VADDPS  128(CX), Z5, Z5
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z6, Z6
+	VADDPS  64(CX), Z7, Z7
+	VADDPS  128(CX), Z8, Z8
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z9, Z9
+	VADDPS  64(CX), Z10, Z10
+	VADDPS  128(CX), Z11, Z11
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z12, Z12, Z12
+	VMAXPS Z0, Z12, Z0
+	VMAXPS Z1, Z12, Z1
+	VMAXPS Z2, Z12, Z2
+	VMAXPS Z3, Z12, Z3
+	VMAXPS Z4, Z12, Z4
+	VMAXPS Z5, Z12, Z5
+	VMAXPS Z6, Z12, Z6
+	VMAXPS Z7, Z12, Z7
+	VMAXPS Z8, Z12, Z8
+	VMAXPS Z9, Z12, Z9
+	VMAXPS Z10, Z12, Z10
+	VMAXPS Z11, Z12, Z11
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z3, (CX)
+	VMOVUPS Z4, 64(CX)
+	VMOVUPS Z5, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z6, (CX)
+	VMOVUPS Z7, 64(CX)
+	VMOVUPS Z8, 128(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z9, (CX)
+	VMOVUPS Z10, 64(CX)
+	VMOVUPS Z11, 128(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
 	VZEROUPPER
 	RET
 
@@ -973,7 +2963,14 @@ store:
 TEXT ·gemmF32Tile6x64AVX512(SB), $0-92
 	XORQ AX, AX
 
-tile:
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
@@ -1046,7 +3043,7 @@ tile:
 	MOVQ    bRow+72(FP), R12
 	XORQ    R13, R13
 
-depth:
+depth6:
 	VMOVUPS      (R9), Z24
 	VMOVUPS      64(R9), Z25
 	VMOVUPS      128(R9), Z26
@@ -1084,10 +3081,10 @@ depth:
 	ADDQ         R11, R13
 	ADDQ         R12, R9
 	DECQ         R10
-	JNZ          depth
+	JNZ          depth6
 	MOVQ         bias+24(FP), CX
 	TESTQ        CX, CX
-	JZ           addend
+	JZ           addend6
 	VMOVUPS      (CX), Z24
 	VADDPS       Z24, Z0, Z0
 	VADDPS       Z24, Z4, Z4
@@ -1117,9 +3114,9 @@ depth:
 	VADDPS       Z24, Z19, Z19
 	VADDPS       Z24, Z23, Z23
 
-addend:
+addend6:
 	CMPQ    addend+32(FP), $0x00
-	JE      store
+	JE      floor6
 	MOVQ    m+40(FP), DX
 	DECQ    DX
 	LEAQ    (AX), CX
@@ -1187,249 +3184,1405 @@ addend:
 	VADDPS  128(CX), Z22, Z22
 	VADDPS  192(CX), Z23, Z23
 
-store:
-	VBROADCASTSS floor+88(FP), Z24
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         (AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z0, Z24, Z0
-	VMOVUPS      Z0, (CX)
-	VMAXPS       Z1, Z24, Z1
-	VMOVUPS      Z1, 64(CX)
-	VMAXPS       Z2, Z24, Z2
-	VMOVUPS      Z2, 128(CX)
-	VMAXPS       Z3, Z24, Z3
-	VMOVUPS      Z3, 192(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         1(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z4, Z24, Z4
-	VMOVUPS      Z4, (CX)
-	VMAXPS       Z5, Z24, Z5
-	VMOVUPS      Z5, 64(CX)
-	VMAXPS       Z6, Z24, Z6
-	VMOVUPS      Z6, 128(CX)
-	VMAXPS       Z7, Z24, Z7
-	VMOVUPS      Z7, 192(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         2(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z8, Z24, Z8
-	VMOVUPS      Z8, (CX)
-	VMAXPS       Z9, Z24, Z9
-	VMOVUPS      Z9, 64(CX)
-	VMAXPS       Z10, Z24, Z10
-	VMOVUPS      Z10, 128(CX)
-	VMAXPS       Z11, Z24, Z11
-	VMOVUPS      Z11, 192(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         3(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z12, Z24, Z12
-	VMOVUPS      Z12, (CX)
-	VMAXPS       Z13, Z24, Z13
-	VMOVUPS      Z13, 64(CX)
-	VMAXPS       Z14, Z24, Z14
-	VMOVUPS      Z14, 128(CX)
-	VMAXPS       Z15, Z24, Z15
-	VMOVUPS      Z15, 192(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         4(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z16, Z24, Z16
-	VMOVUPS      Z16, (CX)
-	VMAXPS       Z17, Z24, Z17
-	VMOVUPS      Z17, 64(CX)
-	VMAXPS       Z18, Z24, Z18
-	VMOVUPS      Z18, 128(CX)
-	VMAXPS       Z19, Z24, Z19
-	VMOVUPS      Z19, 192(CX)
-	MOVQ         m+40(FP), DX
-	DECQ         DX
-	LEAQ         5(AX), CX
-	CMPQ         CX, DX
-	CMOVQGT      DX, CX
-	IMULQ        cRow+80(FP), CX
-	ADDQ         c+16(FP), CX
-	VMAXPS       Z20, Z24, Z20
-	VMOVUPS      Z20, (CX)
-	VMAXPS       Z21, Z24, Z21
-	VMOVUPS      Z21, 64(CX)
-	VMAXPS       Z22, Z24, Z22
-	VMOVUPS      Z22, 128(CX)
-	VMAXPS       Z23, Z24, Z23
-	VMOVUPS      Z23, 192(CX)
-	ADDQ         $0x06, AX
-	CMPQ         AX, m+40(FP)
-	JL           tile
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z24, Z24, Z24
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VBROADCASTSS (CX)(R11*1), Z20
+	VFMADD231PS  Z16, Z20, Z0
+	VFMADD231PS  Z17, Z20, Z1
+	VFMADD231PS  Z18, Z20, Z2
+	VFMADD231PS  Z19, Z20, Z3
+	VBROADCASTSS (DX)(R11*1), Z20
+	VFMADD231PS  Z16, Z20, Z4
+	VFMADD231PS  Z17, Z20, Z5
+	VFMADD231PS  Z18, Z20, Z6
+	VFMADD231PS  Z19, Z20, Z7
+	VBROADCASTSS (BX)(R11*1), Z20
+	VFMADD231PS  Z16, Z20, Z8
+	VFMADD231PS  Z17, Z20, Z9
+	VFMADD231PS  Z18, Z20, Z10
+	VFMADD231PS  Z19, Z20, Z11
+	VBROADCASTSS (SI)(R11*1), Z20
+	VFMADD231PS  Z16, Z20, Z12
+	VFMADD231PS  Z17, Z20, Z13
+	VFMADD231PS  Z18, Z20, Z14
+	VFMADD231PS  Z19, Z20, Z15
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z16
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z16, Z12, Z12
+	VMOVUPS      64(CX), Z16
+	VADDPS       Z16, Z1, Z1
+	VADDPS       Z16, Z5, Z5
+	VADDPS       Z16, Z9, Z9
+	VADDPS       Z16, Z13, Z13
+	VMOVUPS      128(CX), Z16
+	VADDPS       Z16, Z2, Z2
+	VADDPS       Z16, Z6, Z6
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z16, Z14, Z14
+	VMOVUPS      192(CX), Z16
+	VADDPS       Z16, Z3, Z3
+	VADDPS       Z16, Z7, Z7
+	VADDPS       Z16, Z11, Z11
+	VADDPS       Z16, Z15, Z15
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	VADDPS  192(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	VADDPS  128(CX), Z6, Z6
+	VADDPS  192(CX), Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z8, Z8
+	VADDPS  64(CX), Z9, Z9
+	VADDPS  128(CX), Z10, Z10
+	VADDPS  192(CX), Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z12, Z12
+	VADDPS  64(CX), Z13, Z13
+	VADDPS  128(CX), Z14, Z14
+	VADDPS  192(CX), Z15, Z15
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z16, Z16, Z16
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
 	VZEROUPPER
 	RET
 
-DATA winogradWeights<>+0(SB)/4, $0x40800000
-DATA winogradWeights<>+4(SB)/4, $0x40800000
-DATA winogradWeights<>+8(SB)/4, $0x40800000
-DATA winogradWeights<>+12(SB)/4, $0x40800000
-DATA winogradWeights<>+16(SB)/4, $0x40800000
-DATA winogradWeights<>+20(SB)/4, $0x40800000
-DATA winogradWeights<>+24(SB)/4, $0x40800000
-DATA winogradWeights<>+28(SB)/4, $0x40800000
-DATA winogradWeights<>+32(SB)/4, $0x40800000
-DATA winogradWeights<>+36(SB)/4, $0x40800000
-DATA winogradWeights<>+40(SB)/4, $0x40800000
-DATA winogradWeights<>+44(SB)/4, $0x40800000
-DATA winogradWeights<>+48(SB)/4, $0x40800000
-DATA winogradWeights<>+52(SB)/4, $0x40800000
-DATA winogradWeights<>+56(SB)/4, $0x40800000
-DATA winogradWeights<>+60(SB)/4, $0x40800000
-DATA winogradWeights<>+64(SB)/4, $0x40a00000
-DATA winogradWeights<>+68(SB)/4, $0x40a00000
-DATA winogradWeights<>+72(SB)/4, $0x40a00000
-DATA winogradWeights<>+76(SB)/4, $0x40a00000
-DATA winogradWeights<>+80(SB)/4, $0x40a00000
-DATA winogradWeights<>+84(SB)/4, $0x40a00000
-DATA winogradWeights<>+88(SB)/4, $0x40a00000
-DATA winogradWeights<>+92(SB)/4, $0x40a00000
-DATA winogradWeights<>+96(SB)/4, $0x40a00000
-DATA winogradWeights<>+100(SB)/4, $0x40a00000
-DATA winogradWeights<>+104(SB)/4, $0x40a00000
-DATA winogradWeights<>+108(SB)/4, $0x40a00000
-DATA winogradWeights<>+112(SB)/4, $0x40a00000
-DATA winogradWeights<>+116(SB)/4, $0x40a00000
-DATA winogradWeights<>+120(SB)/4, $0x40a00000
-DATA winogradWeights<>+124(SB)/4, $0x40a00000
-DATA winogradWeights<>+128(SB)/4, $0x3f800000
-DATA winogradWeights<>+132(SB)/4, $0x3f800000
-DATA winogradWeights<>+136(SB)/4, $0x3f800000
-DATA winogradWeights<>+140(SB)/4, $0x3f800000
-DATA winogradWeights<>+144(SB)/4, $0x3f800000
-DATA winogradWeights<>+148(SB)/4, $0x3f800000
-DATA winogradWeights<>+152(SB)/4, $0x3f800000
-DATA winogradWeights<>+156(SB)/4, $0x3f800000
-DATA winogradWeights<>+160(SB)/4, $0x3f800000
-DATA winogradWeights<>+164(SB)/4, $0x3f800000
-DATA winogradWeights<>+168(SB)/4, $0x3f800000
-DATA winogradWeights<>+172(SB)/4, $0x3f800000
-DATA winogradWeights<>+176(SB)/4, $0x3f800000
-DATA winogradWeights<>+180(SB)/4, $0x3f800000
-DATA winogradWeights<>+184(SB)/4, $0x3f800000
-DATA winogradWeights<>+188(SB)/4, $0x3f800000
-DATA winogradWeights<>+192(SB)/4, $0x40000000
-DATA winogradWeights<>+196(SB)/4, $0x40000000
-DATA winogradWeights<>+200(SB)/4, $0x40000000
-DATA winogradWeights<>+204(SB)/4, $0x40000000
-DATA winogradWeights<>+208(SB)/4, $0x40000000
-DATA winogradWeights<>+212(SB)/4, $0x40000000
-DATA winogradWeights<>+216(SB)/4, $0x40000000
-DATA winogradWeights<>+220(SB)/4, $0x40000000
-DATA winogradWeights<>+224(SB)/4, $0x40000000
-DATA winogradWeights<>+228(SB)/4, $0x40000000
-DATA winogradWeights<>+232(SB)/4, $0x40000000
-DATA winogradWeights<>+236(SB)/4, $0x40000000
-DATA winogradWeights<>+240(SB)/4, $0x40000000
-DATA winogradWeights<>+244(SB)/4, $0x40000000
-DATA winogradWeights<>+248(SB)/4, $0x40000000
-DATA winogradWeights<>+252(SB)/4, $0x40000000
-DATA winogradWeights<>+256(SB)/4, $0x3e800000
-DATA winogradWeights<>+260(SB)/4, $0x3e800000
-DATA winogradWeights<>+264(SB)/4, $0x3e800000
-DATA winogradWeights<>+268(SB)/4, $0x3e800000
-DATA winogradWeights<>+272(SB)/4, $0x3e800000
-DATA winogradWeights<>+276(SB)/4, $0x3e800000
-DATA winogradWeights<>+280(SB)/4, $0x3e800000
-DATA winogradWeights<>+284(SB)/4, $0x3e800000
-DATA winogradWeights<>+288(SB)/4, $0x3e800000
-DATA winogradWeights<>+292(SB)/4, $0x3e800000
-DATA winogradWeights<>+296(SB)/4, $0x3e800000
-DATA winogradWeights<>+300(SB)/4, $0x3e800000
-DATA winogradWeights<>+304(SB)/4, $0x3e800000
-DATA winogradWeights<>+308(SB)/4, $0x3e800000
-DATA winogradWeights<>+312(SB)/4, $0x3e800000
-DATA winogradWeights<>+316(SB)/4, $0x3e800000
-DATA winogradWeights<>+320(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+324(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+328(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+332(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+336(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+340(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+344(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+348(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+352(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+356(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+360(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+364(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+368(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+372(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+376(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+380(SB)/4, $0x3e2aaaab
-DATA winogradWeights<>+384(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+388(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+392(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+396(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+400(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+404(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+408(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+412(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+416(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+420(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+424(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+428(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+432(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+436(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+440(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+444(SB)/4, $0x3d2aaaab
-DATA winogradWeights<>+448(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+452(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+456(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+460(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+464(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+468(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+472(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+476(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+480(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+484(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+488(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+492(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+496(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+500(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+504(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+508(SB)/4, $0x3daaaaab
-DATA winogradWeights<>+512(SB)/4, $0x41000000
-DATA winogradWeights<>+516(SB)/4, $0x41000000
-DATA winogradWeights<>+520(SB)/4, $0x41000000
-DATA winogradWeights<>+524(SB)/4, $0x41000000
-DATA winogradWeights<>+528(SB)/4, $0x41000000
-DATA winogradWeights<>+532(SB)/4, $0x41000000
-DATA winogradWeights<>+536(SB)/4, $0x41000000
-DATA winogradWeights<>+540(SB)/4, $0x41000000
-DATA winogradWeights<>+544(SB)/4, $0x41000000
-DATA winogradWeights<>+548(SB)/4, $0x41000000
-DATA winogradWeights<>+552(SB)/4, $0x41000000
-DATA winogradWeights<>+556(SB)/4, $0x41000000
-DATA winogradWeights<>+560(SB)/4, $0x41000000
-DATA winogradWeights<>+564(SB)/4, $0x41000000
-DATA winogradWeights<>+568(SB)/4, $0x41000000
-DATA winogradWeights<>+572(SB)/4, $0x41000000
-GLOBL winogradWeights<>(SB), RODATA|NOPTR, $576
+// func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
+TEXT ·gemmBF16Tile6x64AVX512(SB), $0-92
+	XORQ AX, AX
+
+next:
+	MOVQ    m+40(FP), CX
+	SUBQ    AX, CX
+	JLE     done
+	CMPQ    CX, $0x04
+	JLE     short
+	CMPQ    CX, $0x08
+	JE      short
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	VXORPS  Z16, Z16, Z16
+	VXORPS  Z17, Z17, Z17
+	VXORPS  Z18, Z18, Z18
+	VXORPS  Z19, Z19, Z19
+	VXORPS  Z20, Z20, Z20
+	VXORPS  Z21, Z21, Z21
+	VXORPS  Z22, Z22, Z22
+	VXORPS  Z23, Z23, Z23
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    4(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    m+40(FP), R9
+	DECQ    R9
+	LEAQ    5(AX), R8
+	CMPQ    R8, R9
+	CMOVQGT R9, R8
+	IMULQ   aRow+56(FP), R8
+	ADDQ    a+0(FP), R8
+	MOVQ    b+8(FP), R9
+	MOVQ    k+48(FP), R10
+	MOVQ    aCol+64(FP), R11
+	MOVQ    bRow+72(FP), R12
+	XORQ    R13, R13
+
+depth6:
+	VMOVUPS      (R9), Z24
+	VMOVUPS      64(R9), Z25
+	VMOVUPS      128(R9), Z26
+	VMOVUPS      192(R9), Z27
+	VBROADCASTSS (CX)(R13*1), Z28
+	LONG $0x401e9262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z0
+	LONG $0x401e9262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z1
+	LONG $0x401e9262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z2
+	LONG $0x401e9262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z3
+	VBROADCASTSS (DX)(R13*1), Z28
+	LONG $0x401e9262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z4
+	LONG $0x401e9262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z5
+	LONG $0x401e9262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z6
+	LONG $0x401e9262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z7
+	VBROADCASTSS (BX)(R13*1), Z28
+	LONG $0x401e1262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z8
+	LONG $0x401e1262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z9
+	LONG $0x401e1262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z10
+	LONG $0x401e1262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z11
+	VBROADCASTSS (SI)(R13*1), Z28
+	LONG $0x401e1262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z12
+	LONG $0x401e1262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z13
+	LONG $0x401e1262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z14
+	LONG $0x401e1262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z15
+	VBROADCASTSS (DI)(R13*1), Z28
+	LONG $0x401e8262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z16
+	LONG $0x401e8262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z17
+	LONG $0x401e8262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z18
+	LONG $0x401e8262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z19
+	VBROADCASTSS (R8)(R13*1), Z28
+	LONG $0x401e8262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z20
+	LONG $0x401e8262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z21
+	LONG $0x401e8262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z22
+	LONG $0x401e8262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z23
+	ADDQ         R11, R13
+	ADDQ         R12, R9
+	DECQ         R10
+	JNZ          depth6
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend6
+	VMOVUPS      (CX), Z24
+	VADDPS       Z24, Z0, Z0
+	VADDPS       Z24, Z4, Z4
+	VADDPS       Z24, Z8, Z8
+	VADDPS       Z24, Z12, Z12
+	VADDPS       Z24, Z16, Z16
+	VADDPS       Z24, Z20, Z20
+	VMOVUPS      64(CX), Z24
+	VADDPS       Z24, Z1, Z1
+	VADDPS       Z24, Z5, Z5
+	VADDPS       Z24, Z9, Z9
+	VADDPS       Z24, Z13, Z13
+	VADDPS       Z24, Z17, Z17
+	VADDPS       Z24, Z21, Z21
+	VMOVUPS      128(CX), Z24
+	VADDPS       Z24, Z2, Z2
+	VADDPS       Z24, Z6, Z6
+	VADDPS       Z24, Z10, Z10
+	VADDPS       Z24, Z14, Z14
+	VADDPS       Z24, Z18, Z18
+	VADDPS       Z24, Z22, Z22
+	VMOVUPS      192(CX), Z24
+	VADDPS       Z24, Z3, Z3
+	VADDPS       Z24, Z7, Z7
+	VADDPS       Z24, Z11, Z11
+	VADDPS       Z24, Z15, Z15
+	VADDPS       Z24, Z19, Z19
+	VADDPS       Z24, Z23, Z23
+
+addend6:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor6
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	VADDPS  192(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	VADDPS  128(CX), Z6, Z6
+	VADDPS  192(CX), Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z8, Z8
+	VADDPS  64(CX), Z9, Z9
+	VADDPS  128(CX), Z10, Z10
+	VADDPS  192(CX), Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z12, Z12
+	VADDPS  64(CX), Z13, Z13
+	VADDPS  128(CX), Z14, Z14
+	VADDPS  192(CX), Z15, Z15
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z16, Z16
+	VADDPS  64(CX), Z17, Z17
+	VADDPS  128(CX), Z18, Z18
+	VADDPS  192(CX), Z19, Z19
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z20, Z20
+	VADDPS  64(CX), Z21, Z21
+	VADDPS  128(CX), Z22, Z22
+	VADDPS  192(CX), Z23, Z23
+
+floor6:
+	CMPL   floor+88(FP), $0x00
+	JNE    store6
+	VXORPS Z24, Z24, Z24
+	VMAXPS Z0, Z24, Z0
+	VMAXPS Z1, Z24, Z1
+	VMAXPS Z2, Z24, Z2
+	VMAXPS Z3, Z24, Z3
+	VMAXPS Z4, Z24, Z4
+	VMAXPS Z5, Z24, Z5
+	VMAXPS Z6, Z24, Z6
+	VMAXPS Z7, Z24, Z7
+	VMAXPS Z8, Z24, Z8
+	VMAXPS Z9, Z24, Z9
+	VMAXPS Z10, Z24, Z10
+	VMAXPS Z11, Z24, Z11
+	VMAXPS Z12, Z24, Z12
+	VMAXPS Z13, Z24, Z13
+	VMAXPS Z14, Z24, Z14
+	VMAXPS Z15, Z24, Z15
+	VMAXPS Z16, Z24, Z16
+	VMAXPS Z17, Z24, Z17
+	VMAXPS Z18, Z24, Z18
+	VMAXPS Z19, Z24, Z19
+	VMAXPS Z20, Z24, Z20
+	VMAXPS Z21, Z24, Z21
+	VMAXPS Z22, Z24, Z22
+	VMAXPS Z23, Z24, Z23
+
+store6:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    4(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z16, (CX)
+	VMOVUPS Z17, 64(CX)
+	VMOVUPS Z18, 128(CX)
+	VMOVUPS Z19, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    5(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z20, (CX)
+	VMOVUPS Z21, 64(CX)
+	VMOVUPS Z22, 128(CX)
+	VMOVUPS Z23, 192(CX)
+	ADDQ    $0x06, AX
+	JMP     next
+
+short:
+	VXORPS  Z0, Z0, Z0
+	VXORPS  Z1, Z1, Z1
+	VXORPS  Z2, Z2, Z2
+	VXORPS  Z3, Z3, Z3
+	VXORPS  Z4, Z4, Z4
+	VXORPS  Z5, Z5, Z5
+	VXORPS  Z6, Z6, Z6
+	VXORPS  Z7, Z7, Z7
+	VXORPS  Z8, Z8, Z8
+	VXORPS  Z9, Z9, Z9
+	VXORPS  Z10, Z10, Z10
+	VXORPS  Z11, Z11, Z11
+	VXORPS  Z12, Z12, Z12
+	VXORPS  Z13, Z13, Z13
+	VXORPS  Z14, Z14, Z14
+	VXORPS  Z15, Z15, Z15
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   aRow+56(FP), CX
+	ADDQ    a+0(FP), CX
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   aRow+56(FP), DX
+	ADDQ    a+0(FP), DX
+	MOVQ    m+40(FP), SI
+	DECQ    SI
+	LEAQ    2(AX), BX
+	CMPQ    BX, SI
+	CMOVQGT SI, BX
+	IMULQ   aRow+56(FP), BX
+	ADDQ    a+0(FP), BX
+	MOVQ    m+40(FP), DI
+	DECQ    DI
+	LEAQ    3(AX), SI
+	CMPQ    SI, DI
+	CMOVQGT DI, SI
+	IMULQ   aRow+56(FP), SI
+	ADDQ    a+0(FP), SI
+	MOVQ    b+8(FP), DI
+	MOVQ    k+48(FP), R8
+	MOVQ    aCol+64(FP), R9
+	MOVQ    bRow+72(FP), R10
+	XORQ    R11, R11
+
+depth4:
+	VMOVUPS      (DI), Z16
+	VMOVUPS      64(DI), Z17
+	VMOVUPS      128(DI), Z18
+	VMOVUPS      192(DI), Z19
+	VBROADCASTSS (CX)(R11*1), Z20
+	LONG $0x405eb262; WORD $0xc052 // VDPBF16PS    Z16, Z20, Z0
+	LONG $0x405eb262; WORD $0xc952 // VDPBF16PS    Z17, Z20, Z1
+	LONG $0x405eb262; WORD $0xd252 // VDPBF16PS    Z18, Z20, Z2
+	LONG $0x405eb262; WORD $0xdb52 // VDPBF16PS    Z19, Z20, Z3
+	VBROADCASTSS (DX)(R11*1), Z20
+	LONG $0x405eb262; WORD $0xe052 // VDPBF16PS    Z16, Z20, Z4
+	LONG $0x405eb262; WORD $0xe952 // VDPBF16PS    Z17, Z20, Z5
+	LONG $0x405eb262; WORD $0xf252 // VDPBF16PS    Z18, Z20, Z6
+	LONG $0x405eb262; WORD $0xfb52 // VDPBF16PS    Z19, Z20, Z7
+	VBROADCASTSS (BX)(R11*1), Z20
+	LONG $0x405e3262; WORD $0xc052 // VDPBF16PS    Z16, Z20, Z8
+	LONG $0x405e3262; WORD $0xc952 // VDPBF16PS    Z17, Z20, Z9
+	LONG $0x405e3262; WORD $0xd252 // VDPBF16PS    Z18, Z20, Z10
+	LONG $0x405e3262; WORD $0xdb52 // VDPBF16PS    Z19, Z20, Z11
+	VBROADCASTSS (SI)(R11*1), Z20
+	LONG $0x405e3262; WORD $0xe052 // VDPBF16PS    Z16, Z20, Z12
+	LONG $0x405e3262; WORD $0xe952 // VDPBF16PS    Z17, Z20, Z13
+	LONG $0x405e3262; WORD $0xf252 // VDPBF16PS    Z18, Z20, Z14
+	LONG $0x405e3262; WORD $0xfb52 // VDPBF16PS    Z19, Z20, Z15
+	ADDQ         R9, R11
+	ADDQ         R10, DI
+	DECQ         R8
+	JNZ          depth4
+	MOVQ         bias+24(FP), CX
+	TESTQ        CX, CX
+	JZ           addend4
+	VMOVUPS      (CX), Z16
+	VADDPS       Z16, Z0, Z0
+	VADDPS       Z16, Z4, Z4
+	VADDPS       Z16, Z8, Z8
+	VADDPS       Z16, Z12, Z12
+	VMOVUPS      64(CX), Z16
+	VADDPS       Z16, Z1, Z1
+	VADDPS       Z16, Z5, Z5
+	VADDPS       Z16, Z9, Z9
+	VADDPS       Z16, Z13, Z13
+	VMOVUPS      128(CX), Z16
+	VADDPS       Z16, Z2, Z2
+	VADDPS       Z16, Z6, Z6
+	VADDPS       Z16, Z10, Z10
+	VADDPS       Z16, Z14, Z14
+	VMOVUPS      192(CX), Z16
+	VADDPS       Z16, Z3, Z3
+	VADDPS       Z16, Z7, Z7
+	VADDPS       Z16, Z11, Z11
+	VADDPS       Z16, Z15, Z15
+
+addend4:
+	CMPQ    addend+32(FP), $0x00
+	JE      floor4
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z0, Z0
+	VADDPS  64(CX), Z1, Z1
+	VADDPS  128(CX), Z2, Z2
+	VADDPS  192(CX), Z3, Z3
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z4, Z4
+	VADDPS  64(CX), Z5, Z5
+	VADDPS  128(CX), Z6, Z6
+	VADDPS  192(CX), Z7, Z7
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z8, Z8
+	VADDPS  64(CX), Z9, Z9
+	VADDPS  128(CX), Z10, Z10
+	VADDPS  192(CX), Z11, Z11
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    addend+32(FP), CX
+	VADDPS  (CX), Z12, Z12
+	VADDPS  64(CX), Z13, Z13
+	VADDPS  128(CX), Z14, Z14
+	VADDPS  192(CX), Z15, Z15
+
+floor4:
+	CMPL   floor+88(FP), $0x00
+	JNE    store4
+	VXORPS Z16, Z16, Z16
+	VMAXPS Z0, Z16, Z0
+	VMAXPS Z1, Z16, Z1
+	VMAXPS Z2, Z16, Z2
+	VMAXPS Z3, Z16, Z3
+	VMAXPS Z4, Z16, Z4
+	VMAXPS Z5, Z16, Z5
+	VMAXPS Z6, Z16, Z6
+	VMAXPS Z7, Z16, Z7
+	VMAXPS Z8, Z16, Z8
+	VMAXPS Z9, Z16, Z9
+	VMAXPS Z10, Z16, Z10
+	VMAXPS Z11, Z16, Z11
+	VMAXPS Z12, Z16, Z12
+	VMAXPS Z13, Z16, Z13
+	VMAXPS Z14, Z16, Z14
+	VMAXPS Z15, Z16, Z15
+
+store4:
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    (AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z0, (CX)
+	VMOVUPS Z1, 64(CX)
+	VMOVUPS Z2, 128(CX)
+	VMOVUPS Z3, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    1(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z4, (CX)
+	VMOVUPS Z5, 64(CX)
+	VMOVUPS Z6, 128(CX)
+	VMOVUPS Z7, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    2(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z8, (CX)
+	VMOVUPS Z9, 64(CX)
+	VMOVUPS Z10, 128(CX)
+	VMOVUPS Z11, 192(CX)
+	MOVQ    m+40(FP), DX
+	DECQ    DX
+	LEAQ    3(AX), CX
+	CMPQ    CX, DX
+	CMOVQGT DX, CX
+	IMULQ   cRow+80(FP), CX
+	ADDQ    c+16(FP), CX
+	VMOVUPS Z12, (CX)
+	VMOVUPS Z13, 64(CX)
+	VMOVUPS Z14, 128(CX)
+	VMOVUPS Z15, 192(CX)
+	ADDQ    $0x04, AX
+	JMP     next
+
+done:
+	VZEROUPPER
+	RET
+
+// func transposeF32AVX2(dst *float32, src *float32, rows int, dstRow int, srcRow int)
+// Requires: AVX, AVX2
+TEXT ·transposeF32AVX2(SB), $0-40
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ rows+16(FP), DX
+	MOVQ dstRow+24(FP), BX
+	MOVQ srcRow+32(FP), SI
+
+square:
+	VMOVUPS    (CX), Y0
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y1
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y2
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y3
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y4
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y5
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y6
+	ADDQ       SI, CX
+	VMOVUPS    (CX), Y7
+	ADDQ       SI, CX
+	VPUNPCKLDQ Y2, Y0, Y8
+	VPUNPCKHDQ Y2, Y0, Y0
+	VPUNPCKLDQ Y3, Y1, Y2
+	VPUNPCKHDQ Y3, Y1, Y1
+	VPUNPCKLDQ Y6, Y4, Y3
+	VPUNPCKHDQ Y6, Y4, Y4
+	VPUNPCKLDQ Y7, Y5, Y6
+	VPUNPCKHDQ Y7, Y5, Y5
+	VPUNPCKLDQ Y2, Y8, Y7
+	VPUNPCKHDQ Y2, Y8, Y2
+	VPUNPCKLDQ Y1, Y0, Y8
+	VPUNPCKHDQ Y1, Y0, Y0
+	VPUNPCKLDQ Y6, Y3, Y1
+	VPUNPCKHDQ Y6, Y3, Y3
+	VPUNPCKLDQ Y5, Y4, Y6
+	VPUNPCKHDQ Y5, Y4, Y4
+	MOVQ       AX, DI
+	VPERM2F128 $0x20, Y1, Y7, Y5
+	VMOVUPS    Y5, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x20, Y3, Y2, Y5
+	VMOVUPS    Y5, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x20, Y6, Y8, Y5
+	VMOVUPS    Y5, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x20, Y4, Y0, Y5
+	VMOVUPS    Y5, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x31, Y1, Y7, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x31, Y3, Y2, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x31, Y6, Y8, Y1
+	VMOVUPS    Y1, (DI)
+	ADDQ       BX, DI
+	VPERM2F128 $0x31, Y4, Y0, Y0
+	VMOVUPS    Y0, (DI)
+	ADDQ       BX, DI
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, DX
+	JG         square
+	VZEROUPPER
+	RET
+
+DATA winogradWeights<>+0(SB)/4, $0x3f800000
+DATA winogradWeights<>+4(SB)/4, $0x3f800000
+DATA winogradWeights<>+8(SB)/4, $0x3f800000
+DATA winogradWeights<>+12(SB)/4, $0x3f800000
+DATA winogradWeights<>+16(SB)/4, $0x3f800000
+DATA winogradWeights<>+20(SB)/4, $0x3f800000
+DATA winogradWeights<>+24(SB)/4, $0x3f800000
+DATA winogradWeights<>+28(SB)/4, $0x3f800000
+DATA winogradWeights<>+32(SB)/4, $0x3f800000
+DATA winogradWeights<>+36(SB)/4, $0x3f800000
+DATA winogradWeights<>+40(SB)/4, $0x3f800000
+DATA winogradWeights<>+44(SB)/4, $0x3f800000
+DATA winogradWeights<>+48(SB)/4, $0x3f800000
+DATA winogradWeights<>+52(SB)/4, $0x3f800000
+DATA winogradWeights<>+56(SB)/4, $0x3f800000
+DATA winogradWeights<>+60(SB)/4, $0x3f800000
+DATA winogradWeights<>+64(SB)/4, $0x00000000
+DATA winogradWeights<>+68(SB)/4, $0x00000000
+DATA winogradWeights<>+72(SB)/4, $0x00000000
+DATA winogradWeights<>+76(SB)/4, $0x00000000
+DATA winogradWeights<>+80(SB)/4, $0x00000000
+DATA winogradWeights<>+84(SB)/4, $0x00000000
+DATA winogradWeights<>+88(SB)/4, $0x00000000
+DATA winogradWeights<>+92(SB)/4, $0x00000000
+DATA winogradWeights<>+96(SB)/4, $0x00000000
+DATA winogradWeights<>+100(SB)/4, $0x00000000
+DATA winogradWeights<>+104(SB)/4, $0x00000000
+DATA winogradWeights<>+108(SB)/4, $0x00000000
+DATA winogradWeights<>+112(SB)/4, $0x00000000
+DATA winogradWeights<>+116(SB)/4, $0x00000000
+DATA winogradWeights<>+120(SB)/4, $0x00000000
+DATA winogradWeights<>+124(SB)/4, $0x00000000
+DATA winogradWeights<>+128(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+132(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+136(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+140(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+144(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+148(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+152(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+156(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+160(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+164(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+168(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+172(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+176(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+180(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+184(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+188(SB)/4, $0xc02c71c7
+DATA winogradWeights<>+192(SB)/4, $0xbfc00000
+DATA winogradWeights<>+196(SB)/4, $0xbfc00000
+DATA winogradWeights<>+200(SB)/4, $0xbfc00000
+DATA winogradWeights<>+204(SB)/4, $0xbfc00000
+DATA winogradWeights<>+208(SB)/4, $0xbfc00000
+DATA winogradWeights<>+212(SB)/4, $0xbfc00000
+DATA winogradWeights<>+216(SB)/4, $0xbfc00000
+DATA winogradWeights<>+220(SB)/4, $0xbfc00000
+DATA winogradWeights<>+224(SB)/4, $0xbfc00000
+DATA winogradWeights<>+228(SB)/4, $0xbfc00000
+DATA winogradWeights<>+232(SB)/4, $0xbfc00000
+DATA winogradWeights<>+236(SB)/4, $0xbfc00000
+DATA winogradWeights<>+240(SB)/4, $0xbfc00000
+DATA winogradWeights<>+244(SB)/4, $0xbfc00000
+DATA winogradWeights<>+248(SB)/4, $0xbfc00000
+DATA winogradWeights<>+252(SB)/4, $0xbfc00000
+DATA winogradWeights<>+256(SB)/4, $0xc0100000
+DATA winogradWeights<>+260(SB)/4, $0xc0100000
+DATA winogradWeights<>+264(SB)/4, $0xc0100000
+DATA winogradWeights<>+268(SB)/4, $0xc0100000
+DATA winogradWeights<>+272(SB)/4, $0xc0100000
+DATA winogradWeights<>+276(SB)/4, $0xc0100000
+DATA winogradWeights<>+280(SB)/4, $0xc0100000
+DATA winogradWeights<>+284(SB)/4, $0xc0100000
+DATA winogradWeights<>+288(SB)/4, $0xc0100000
+DATA winogradWeights<>+292(SB)/4, $0xc0100000
+DATA winogradWeights<>+296(SB)/4, $0xc0100000
+DATA winogradWeights<>+300(SB)/4, $0xc0100000
+DATA winogradWeights<>+304(SB)/4, $0xc0100000
+DATA winogradWeights<>+308(SB)/4, $0xc0100000
+DATA winogradWeights<>+312(SB)/4, $0xc0100000
+DATA winogradWeights<>+316(SB)/4, $0xc0100000
+DATA winogradWeights<>+320(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+324(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+328(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+332(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+336(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+340(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+344(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+348(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+352(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+356(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+360(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+364(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+368(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+372(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+376(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+380(SB)/4, $0x3f2aaaab
+DATA winogradWeights<>+384(SB)/4, $0x3fc00000
+DATA winogradWeights<>+388(SB)/4, $0x3fc00000
+DATA winogradWeights<>+392(SB)/4, $0x3fc00000
+DATA winogradWeights<>+396(SB)/4, $0x3fc00000
+DATA winogradWeights<>+400(SB)/4, $0x3fc00000
+DATA winogradWeights<>+404(SB)/4, $0x3fc00000
+DATA winogradWeights<>+408(SB)/4, $0x3fc00000
+DATA winogradWeights<>+412(SB)/4, $0x3fc00000
+DATA winogradWeights<>+416(SB)/4, $0x3fc00000
+DATA winogradWeights<>+420(SB)/4, $0x3fc00000
+DATA winogradWeights<>+424(SB)/4, $0x3fc00000
+DATA winogradWeights<>+428(SB)/4, $0x3fc00000
+DATA winogradWeights<>+432(SB)/4, $0x3fc00000
+DATA winogradWeights<>+436(SB)/4, $0x3fc00000
+DATA winogradWeights<>+440(SB)/4, $0x3fc00000
+DATA winogradWeights<>+444(SB)/4, $0x3fc00000
+DATA winogradWeights<>+448(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+452(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+456(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+460(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+464(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+468(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+472(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+476(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+480(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+484(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+488(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+492(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+496(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+500(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+504(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+508(SB)/4, $0xbf2aaaab
+DATA winogradWeights<>+512(SB)/4, $0xbee38e39
+DATA winogradWeights<>+516(SB)/4, $0xbee38e39
+DATA winogradWeights<>+520(SB)/4, $0xbee38e39
+DATA winogradWeights<>+524(SB)/4, $0xbee38e39
+DATA winogradWeights<>+528(SB)/4, $0xbee38e39
+DATA winogradWeights<>+532(SB)/4, $0xbee38e39
+DATA winogradWeights<>+536(SB)/4, $0xbee38e39
+DATA winogradWeights<>+540(SB)/4, $0xbee38e39
+DATA winogradWeights<>+544(SB)/4, $0xbee38e39
+DATA winogradWeights<>+548(SB)/4, $0xbee38e39
+DATA winogradWeights<>+552(SB)/4, $0xbee38e39
+DATA winogradWeights<>+556(SB)/4, $0xbee38e39
+DATA winogradWeights<>+560(SB)/4, $0xbee38e39
+DATA winogradWeights<>+564(SB)/4, $0xbee38e39
+DATA winogradWeights<>+568(SB)/4, $0xbee38e39
+DATA winogradWeights<>+572(SB)/4, $0xbee38e39
+DATA winogradWeights<>+576(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+580(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+584(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+588(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+592(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+596(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+600(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+604(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+608(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+612(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+616(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+620(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+624(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+628(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+632(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+636(SB)/4, $0xbf1f81f8
+DATA winogradWeights<>+640(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+644(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+648(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+652(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+656(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+660(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+664(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+668(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+672(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+676(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+680(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+684(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+688(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+692(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+696(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+700(SB)/4, $0xbed4ad4b
+DATA winogradWeights<>+704(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+708(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+712(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+716(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+720(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+724(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+728(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+732(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+736(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+740(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+744(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+748(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+752(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+756(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+760(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+764(SB)/4, $0xbe8dc8dd
+DATA winogradWeights<>+768(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+772(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+776(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+780(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+784(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+788(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+792(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+796(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+800(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+804(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+808(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+812(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+816(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+820(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+824(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+828(SB)/4, $0x3ed4ad4b
+DATA winogradWeights<>+832(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+836(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+840(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+844(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+848(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+852(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+856(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+860(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+864(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+868(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+872(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+876(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+880(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+884(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+888(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+892(SB)/4, $0x3dfc0fc1
+DATA winogradWeights<>+896(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+900(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+904(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+908(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+912(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+916(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+920(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+924(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+928(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+932(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+936(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+940(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+944(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+948(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+952(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+956(SB)/4, $0x3e3d0bd1
+DATA winogradWeights<>+960(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+964(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+968(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+972(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+976(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+980(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+984(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+988(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+992(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+996(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1000(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1004(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1008(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1012(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1016(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1020(SB)/4, $0x3e8dc8dd
+DATA winogradWeights<>+1024(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1028(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1032(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1036(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1040(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1044(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1048(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1052(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1056(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1060(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1064(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1068(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1072(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1076(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1080(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1084(SB)/4, $0xbe3d0bd1
+DATA winogradWeights<>+1088(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1092(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1096(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1100(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1104(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1108(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1112(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1116(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1120(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1124(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1128(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1132(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1136(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1140(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1144(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1148(SB)/4, $0x3ee38e39
+DATA winogradWeights<>+1152(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1156(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1160(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1164(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1168(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1172(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1176(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1180(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1184(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1188(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1192(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1196(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1200(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1204(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1208(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1212(SB)/4, $0x3e97b426
+DATA winogradWeights<>+1216(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1220(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1224(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1228(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1232(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1236(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1240(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1244(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1248(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1252(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1256(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1260(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1264(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1268(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1272(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1276(SB)/4, $0xbe97b426
+DATA winogradWeights<>+1280(SB)/4, $0x40100000
+DATA winogradWeights<>+1284(SB)/4, $0x40100000
+DATA winogradWeights<>+1288(SB)/4, $0x40100000
+DATA winogradWeights<>+1292(SB)/4, $0x40100000
+DATA winogradWeights<>+1296(SB)/4, $0x40100000
+DATA winogradWeights<>+1300(SB)/4, $0x40100000
+DATA winogradWeights<>+1304(SB)/4, $0x40100000
+DATA winogradWeights<>+1308(SB)/4, $0x40100000
+DATA winogradWeights<>+1312(SB)/4, $0x40100000
+DATA winogradWeights<>+1316(SB)/4, $0x40100000
+DATA winogradWeights<>+1320(SB)/4, $0x40100000
+DATA winogradWeights<>+1324(SB)/4, $0x40100000
+DATA winogradWeights<>+1328(SB)/4, $0x40100000
+DATA winogradWeights<>+1332(SB)/4, $0x40100000
+DATA winogradWeights<>+1336(SB)/4, $0x40100000
+DATA winogradWeights<>+1340(SB)/4, $0x40100000
+DATA winogradWeights<>+1344(SB)/4, $0x40580000
+DATA winogradWeights<>+1348(SB)/4, $0x40580000
+DATA winogradWeights<>+1352(SB)/4, $0x40580000
+DATA winogradWeights<>+1356(SB)/4, $0x40580000
+DATA winogradWeights<>+1360(SB)/4, $0x40580000
+DATA winogradWeights<>+1364(SB)/4, $0x40580000
+DATA winogradWeights<>+1368(SB)/4, $0x40580000
+DATA winogradWeights<>+1372(SB)/4, $0x40580000
+DATA winogradWeights<>+1376(SB)/4, $0x40580000
+DATA winogradWeights<>+1380(SB)/4, $0x40580000
+DATA winogradWeights<>+1384(SB)/4, $0x40580000
+DATA winogradWeights<>+1388(SB)/4, $0x40580000
+DATA winogradWeights<>+1392(SB)/4, $0x40580000
+DATA winogradWeights<>+1396(SB)/4, $0x40580000
+DATA winogradWeights<>+1400(SB)/4, $0x40580000
+DATA winogradWeights<>+1404(SB)/4, $0x40580000
+DATA winogradWeights<>+1408(SB)/4, $0xc0580000
+DATA winogradWeights<>+1412(SB)/4, $0xc0580000
+DATA winogradWeights<>+1416(SB)/4, $0xc0580000
+DATA winogradWeights<>+1420(SB)/4, $0xc0580000
+DATA winogradWeights<>+1424(SB)/4, $0xc0580000
+DATA winogradWeights<>+1428(SB)/4, $0xc0580000
+DATA winogradWeights<>+1432(SB)/4, $0xc0580000
+DATA winogradWeights<>+1436(SB)/4, $0xc0580000
+DATA winogradWeights<>+1440(SB)/4, $0xc0580000
+DATA winogradWeights<>+1444(SB)/4, $0xc0580000
+DATA winogradWeights<>+1448(SB)/4, $0xc0580000
+DATA winogradWeights<>+1452(SB)/4, $0xc0580000
+DATA winogradWeights<>+1456(SB)/4, $0xc0580000
+DATA winogradWeights<>+1460(SB)/4, $0xc0580000
+DATA winogradWeights<>+1464(SB)/4, $0xc0580000
+DATA winogradWeights<>+1468(SB)/4, $0xc0580000
+GLOBL winogradWeights<>(SB), RODATA|NOPTR, $1472
+
+DATA pairOrder<>+0(SB)/4, $0x00100000
+DATA pairOrder<>+4(SB)/4, $0x00110001
+DATA pairOrder<>+8(SB)/4, $0x00120002
+DATA pairOrder<>+12(SB)/4, $0x00130003
+DATA pairOrder<>+16(SB)/4, $0x00140004
+DATA pairOrder<>+20(SB)/4, $0x00150005
+DATA pairOrder<>+24(SB)/4, $0x00160006
+DATA pairOrder<>+28(SB)/4, $0x00170007
+DATA pairOrder<>+32(SB)/4, $0x00180008
+DATA pairOrder<>+36(SB)/4, $0x00190009
+DATA pairOrder<>+40(SB)/4, $0x001a000a
+DATA pairOrder<>+44(SB)/4, $0x001b000b
+DATA pairOrder<>+48(SB)/4, $0x001c000c
+DATA pairOrder<>+52(SB)/4, $0x001d000d
+DATA pairOrder<>+56(SB)/4, $0x001e000e
+DATA pairOrder<>+60(SB)/4, $0x001f000f
+GLOBL pairOrder<>(SB), RODATA|NOPTR, $64
+
+// func narrowBF16AVX512(dst *float32, src *float32, n int)
+// Requires: AVX, AVX512BF16, AVX512F
+TEXT ·narrowBF16AVX512(SB), $0-24
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	XORQ BX, BX
+
+vector:
+	VMOVUPS       (CX)(BX*4), Z0
+	LONG $0x487ef262; WORD $0xc072 // VCVTNEPS2BF16 Z0, Y0
+	VMOVUPS       Y0, (AX)(BX*2)
+	ADDQ          $0x10, BX
+	CMPQ          BX, DX
+	JL            vector
+	VZEROUPPER
+	RET
+
+// func pairRowsBF16AVX512(dst *float32, src *float32, rows int, width int, dstRow int)
+// Requires: AVX, AVX512BF16, AVX512BW, AVX512DQ, AVX512F
+TEXT ·pairRowsBF16AVX512(SB), $0-40
+	MOVQ    dst+0(FP), AX
+	MOVQ    src+8(FP), CX
+	MOVQ    rows+16(FP), DX
+	MOVQ    width+24(FP), BX
+	VMOVUPS pairOrder<>+0(SB), Z0
+
+rows:
+	CMPQ DX, $0x01
+	JL   done
+	JE   last
+	LEAQ (CX)(BX*4), SI
+	XORQ DI, DI
+
+two:
+	VMOVUPS        (CX)(DI*4), Z1
+	VMOVUPS        (SI)(DI*4), Z2
+	LONG $0x486ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z2, Z1
+	VPERMW         Z1, Z0, Z1
+	VMOVUPS        Z1, (AX)(DI*4)
+	ADDQ           $0x10, DI
+	CMPQ           DI, BX
+	JL             two
+	LEAQ           (SI)(BX*4), CX
+	ADDQ           dstRow+32(FP), AX
+	SUBQ           $0x02, DX
+	JMP            rows
+
+last:
+	XORQ DI, DI
+
+one:
+	VMOVUPS        (CX)(DI*4), Z1
+	VXORPS         Z2, Z2, Z2
+	LONG $0x486ff262; WORD $0xc972 // VCVTNE2PS2BF16 Z1, Z2, Z1
+	VPERMW         Z1, Z0, Z1
+	VMOVUPS        Z1, (AX)(DI*4)
+	ADDQ           $0x10, DI
+	CMPQ           DI, BX
+	JL             one
+
+done:
+	VZEROUPPER
+	RET
 
 // func blendF32AVX2(out *float32, x *float32, y *float32, xScale *float32, yScale *float32, shift *float32, values int, channels int, floor float32)
 // Requires: AVX, FMA3
@@ -1923,1929 +5076,2101 @@ backward:
 	VZEROUPPER
 	RET
 
-// func winogradInputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, FMA3
-TEXT ·winogradInputF32AVX2(SB), $1216-56
+// func winogradInputF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, CMOV, FMA3
+TEXT ·winogradInputF32AVX2(SB), $1216-72
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+	XORQ CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, (AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 32(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 64(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 96(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 128(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 160(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, 192(AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 224(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 256(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 288(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 320(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 352(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, 384(AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 416(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 448(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 480(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 512(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 544(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, 576(AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 608(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 640(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 672(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 704(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 736(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, 768(AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 800(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 832(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 864(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 896(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 928(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVAPS      Y6, 960(AX)
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 992(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVAPS      Y0, 1024(AX)
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 1056(AX)
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVAPS      Y0, 1088(AX)
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVAPS      Y0, 1120(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Y0
-	VMOVUPS      192(AX), Y1
-	VMOVUPS      384(AX), Y2
-	VMOVUPS      576(AX), Y3
-	VMOVUPS      768(AX), Y4
-	VMOVUPS      960(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      32(AX), Y0
-	VMOVUPS      224(AX), Y1
-	VMOVUPS      416(AX), Y2
-	VMOVUPS      608(AX), Y3
-	VMOVUPS      800(AX), Y4
-	VMOVUPS      992(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Y0
-	VMOVUPS      256(AX), Y1
-	VMOVUPS      448(AX), Y2
-	VMOVUPS      640(AX), Y3
-	VMOVUPS      832(AX), Y4
-	VMOVUPS      1024(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      96(AX), Y0
-	VMOVUPS      288(AX), Y1
-	VMOVUPS      480(AX), Y2
-	VMOVUPS      672(AX), Y3
-	VMOVUPS      864(AX), Y4
-	VMOVUPS      1056(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Y0
-	VMOVUPS      320(AX), Y1
-	VMOVUPS      512(AX), Y2
-	VMOVUPS      704(AX), Y3
-	VMOVUPS      896(AX), Y4
-	VMOVUPS      1088(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      160(AX), Y0
-	VMOVUPS      352(AX), Y1
-	VMOVUPS      544(AX), Y2
-	VMOVUPS      736(AX), Y3
-	VMOVUPS      928(AX), Y4
-	VMOVUPS      1120(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y4, Y6
-	VFMADD231PS  winogradWeights<>+0(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+64(SB), Y2, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+0(SB), Y2, Y0
-	VSUBPS       Y3, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y4, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+64(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x20, DX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, (AX)
+	VMOVAPS     Y8, 32(AX)
+	VMOVAPS     Y5, 64(AX)
+	VMOVAPS     Y2, 96(AX)
+	VMOVAPS     Y1, 128(AX)
+	VMOVAPS     Y6, 160(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, 192(AX)
+	VMOVAPS     Y8, 224(AX)
+	VMOVAPS     Y5, 256(AX)
+	VMOVAPS     Y2, 288(AX)
+	VMOVAPS     Y1, 320(AX)
+	VMOVAPS     Y6, 352(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, 384(AX)
+	VMOVAPS     Y8, 416(AX)
+	VMOVAPS     Y5, 448(AX)
+	VMOVAPS     Y2, 480(AX)
+	VMOVAPS     Y1, 512(AX)
+	VMOVAPS     Y6, 544(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, 576(AX)
+	VMOVAPS     Y8, 608(AX)
+	VMOVAPS     Y5, 640(AX)
+	VMOVAPS     Y2, 672(AX)
+	VMOVAPS     Y1, 704(AX)
+	VMOVAPS     Y6, 736(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, 768(AX)
+	VMOVAPS     Y8, 800(AX)
+	VMOVAPS     Y5, 832(AX)
+	VMOVAPS     Y2, 864(AX)
+	VMOVAPS     Y1, 896(AX)
+	VMOVAPS     Y6, 928(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	VMOVAPS     Y0, 960(AX)
+	VMOVAPS     Y8, 992(AX)
+	VMOVAPS     Y5, 1024(AX)
+	VMOVAPS     Y2, 1056(AX)
+	VMOVAPS     Y1, 1088(AX)
+	VMOVAPS     Y6, 1120(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Y0
+	VMOVUPS     192(AX), Y1
+	VMOVUPS     384(AX), Y2
+	VMOVUPS     576(AX), Y3
+	VMOVUPS     768(AX), Y4
+	VMOVUPS     960(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     32(AX), Y0
+	VMOVUPS     224(AX), Y1
+	VMOVUPS     416(AX), Y2
+	VMOVUPS     608(AX), Y3
+	VMOVUPS     800(AX), Y4
+	VMOVUPS     992(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Y0
+	VMOVUPS     256(AX), Y1
+	VMOVUPS     448(AX), Y2
+	VMOVUPS     640(AX), Y3
+	VMOVUPS     832(AX), Y4
+	VMOVUPS     1024(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     96(AX), Y0
+	VMOVUPS     288(AX), Y1
+	VMOVUPS     480(AX), Y2
+	VMOVUPS     672(AX), Y3
+	VMOVUPS     864(AX), Y4
+	VMOVUPS     1056(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Y0
+	VMOVUPS     320(AX), Y1
+	VMOVUPS     512(AX), Y2
+	VMOVUPS     704(AX), Y3
+	VMOVUPS     896(AX), Y4
+	VMOVUPS     1088(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     160(AX), Y0
+	VMOVUPS     352(AX), Y1
+	VMOVUPS     544(AX), Y2
+	VMOVUPS     736(AX), Y3
+	VMOVUPS     928(AX), Y4
+	VMOVUPS     1120(AX), Y5
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+128(SB), Y2, Y0
+	VADDPS      Y4, Y0, Y0
+	VMOVAPS     Y1, Y6
+	VFMADD231PS winogradWeights<>+128(SB), Y3, Y6
+	VADDPS      Y5, Y6, Y6
+	VMOVAPS     Y4, Y5
+	VFMADD231PS winogradWeights<>+256(SB), Y2, Y5
+	VMULPS      winogradWeights<>+192(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+320(SB), Y3, Y7
+	VADDPS      Y7, Y5, Y8
+	VSUBPS      Y7, Y5, Y5
+	VMOVAPS     Y4, Y4
+	VFMADD231PS winogradWeights<>+512(SB), Y2, Y4
+	VMULPS      winogradWeights<>+448(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y1
+	VADDPS      Y1, Y4, Y2
+	VSUBPS      Y1, Y4, Y1
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x08, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradFilterF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, FMA3
-TEXT ·winogradFilterF32AVX2(SB), $640-56
+// func winogradFilterF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, CMOV, FMA3
+TEXT ·winogradFilterF32AVX2(SB), $640-72
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+	XORQ CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVAPS      Y3, (AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 32(AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 64(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 96(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 128(AX)
-	VMOVAPS      Y2, Y0
-	VMOVAPS      Y0, 160(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVAPS      Y3, 192(AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 224(AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 256(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 288(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 320(AX)
-	VMOVAPS      Y2, Y0
-	VMOVAPS      Y0, 352(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVAPS      Y3, 384(AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 416(AX)
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 448(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 480(AX)
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVAPS      Y3, 512(AX)
-	VMOVAPS      Y2, Y0
-	VMOVAPS      Y0, 544(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Y0
-	VMOVUPS      192(AX), Y1
-	VMOVUPS      384(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      32(AX), Y0
-	VMOVUPS      224(AX), Y1
-	VMOVUPS      416(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Y0
-	VMOVUPS      256(AX), Y1
-	VMOVUPS      448(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      96(AX), Y0
-	VMOVUPS      288(AX), Y1
-	VMOVUPS      480(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Y0
-	VMOVUPS      320(AX), Y1
-	VMOVUPS      512(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      160(AX), Y0
-	VMOVUPS      352(AX), Y1
-	VMOVUPS      544(AX), Y2
-	MOVQ         R10, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y1, Y3
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFMADD231PS  winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y3, Y3, Y3
-	VFMADD231PS  winogradWeights<>+384(SB), Y0, Y3
-	VFNMADD231PS winogradWeights<>+448(SB), Y1, Y3
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y3
-	VMOVUPS      Y3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y2, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x20, DX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y3, (AX)
+	VMOVAPS     Y7, 32(AX)
+	VMOVAPS     Y5, 64(AX)
+	VMOVAPS     Y2, 96(AX)
+	VMOVAPS     Y0, 128(AX)
+	VMOVAPS     Y4, 160(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y3, 192(AX)
+	VMOVAPS     Y7, 224(AX)
+	VMOVAPS     Y5, 256(AX)
+	VMOVAPS     Y2, 288(AX)
+	VMOVAPS     Y0, 320(AX)
+	VMOVAPS     Y4, 352(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y3, 384(AX)
+	VMOVAPS     Y7, 416(AX)
+	VMOVAPS     Y5, 448(AX)
+	VMOVAPS     Y2, 480(AX)
+	VMOVAPS     Y0, 512(AX)
+	VMOVAPS     Y4, 544(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Y0
+	VMOVUPS     192(AX), Y1
+	VMOVUPS     384(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     32(AX), Y0
+	VMOVUPS     224(AX), Y1
+	VMOVUPS     416(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Y0
+	VMOVUPS     256(AX), Y1
+	VMOVUPS     448(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     96(AX), Y0
+	VMOVUPS     288(AX), Y1
+	VMOVUPS     480(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Y0
+	VMOVUPS     320(AX), Y1
+	VMOVUPS     512(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     160(AX), Y0
+	VMOVUPS     352(AX), Y1
+	VMOVUPS     544(AX), Y2
+	VMOVAPS     Y0, Y3
+	VMOVAPS     Y2, Y4
+	VMULPS      winogradWeights<>+576(SB), Y0, Y5
+	VFMADD231PS winogradWeights<>+704(SB), Y2, Y5
+	VMULPS      winogradWeights<>+640(SB), Y1, Y6
+	VADDPS      Y6, Y5, Y7
+	VSUBPS      Y6, Y5, Y5
+	VMULPS      winogradWeights<>+832(SB), Y0, Y0
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y0
+	VMULPS      winogradWeights<>+896(SB), Y1, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x08, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradOutputF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, FMA3
-TEXT ·winogradOutputF32AVX2(SB), $832-56
+// func winogradOutputGradientF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, CMOV, FMA3
+TEXT ·winogradOutputGradientF32AVX2(SB), $832-72
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+	XORQ CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, (AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 32(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 64(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 96(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 128(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 160(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 192(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 224(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 256(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 288(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 320(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 352(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 384(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 416(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 448(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 480(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 512(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 544(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 576(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 608(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVAPS      Y0, 640(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVAPS      Y0, 672(AX)
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVAPS      Y0, 704(AX)
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVAPS      Y0, 736(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Y0
-	VMOVUPS      128(AX), Y1
-	VMOVUPS      256(AX), Y2
-	VMOVUPS      384(AX), Y3
-	VMOVUPS      512(AX), Y4
-	VMOVUPS      640(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      32(AX), Y0
-	VMOVUPS      160(AX), Y1
-	VMOVUPS      288(AX), Y2
-	VMOVUPS      416(AX), Y3
-	VMOVUPS      544(AX), Y4
-	VMOVUPS      672(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Y0
-	VMOVUPS      192(AX), Y1
-	VMOVUPS      320(AX), Y2
-	VMOVUPS      448(AX), Y3
-	VMOVUPS      576(AX), Y4
-	VMOVUPS      704(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      96(AX), Y0
-	VMOVUPS      224(AX), Y1
-	VMOVUPS      352(AX), Y2
-	VMOVUPS      480(AX), Y3
-	VMOVUPS      608(AX), Y4
-	VMOVUPS      736(AX), Y5
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y0
-	VADDPS       Y1, Y0, Y0
-	VADDPS       Y2, Y0, Y0
-	VADDPS       Y3, Y0, Y0
-	VADDPS       Y4, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+192(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VADDPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y1, Y0
-	VSUBPS       Y2, Y0, Y0
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y4, Y0
-	VADDPS       Y5, Y0, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x20, DX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y4, (AX)
+	VMOVAPS     Y8, 32(AX)
+	VMOVAPS     Y6, 64(AX)
+	VMOVAPS     Y2, 96(AX)
+	VMOVAPS     Y0, 128(AX)
+	VMOVAPS     Y5, 160(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y4, 192(AX)
+	VMOVAPS     Y8, 224(AX)
+	VMOVAPS     Y6, 256(AX)
+	VMOVAPS     Y2, 288(AX)
+	VMOVAPS     Y0, 320(AX)
+	VMOVAPS     Y5, 352(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y4, 384(AX)
+	VMOVAPS     Y8, 416(AX)
+	VMOVAPS     Y6, 448(AX)
+	VMOVAPS     Y2, 480(AX)
+	VMOVAPS     Y0, 512(AX)
+	VMOVAPS     Y5, 544(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	VMOVAPS     Y4, 576(AX)
+	VMOVAPS     Y8, 608(AX)
+	VMOVAPS     Y6, 640(AX)
+	VMOVAPS     Y2, 672(AX)
+	VMOVAPS     Y0, 704(AX)
+	VMOVAPS     Y5, 736(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Y0
+	VMOVUPS     192(AX), Y1
+	VMOVUPS     384(AX), Y2
+	VMOVUPS     576(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     32(AX), Y0
+	VMOVUPS     224(AX), Y1
+	VMOVUPS     416(AX), Y2
+	VMOVUPS     608(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Y0
+	VMOVUPS     256(AX), Y1
+	VMOVUPS     448(AX), Y2
+	VMOVUPS     640(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     96(AX), Y0
+	VMOVUPS     288(AX), Y1
+	VMOVUPS     480(AX), Y2
+	VMOVUPS     672(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Y0
+	VMOVUPS     320(AX), Y1
+	VMOVUPS     512(AX), Y2
+	VMOVUPS     704(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     160(AX), Y0
+	VMOVUPS     352(AX), Y1
+	VMOVUPS     544(AX), Y2
+	VMOVUPS     736(AX), Y3
+	VMOVAPS     Y0, Y4
+	VMOVAPS     Y3, Y5
+	VMOVAPS     Y0, Y6
+	VFMADD231PS winogradWeights<>+1088(SB), Y2, Y6
+	VMULPS      winogradWeights<>+320(SB), Y1, Y7
+	VFMADD231PS winogradWeights<>+1152(SB), Y3, Y7
+	VADDPS      Y7, Y6, Y8
+	VSUBPS      Y7, Y6, Y6
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y0
+	VMULPS      winogradWeights<>+384(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y1
+	VADDPS      Y1, Y0, Y2
+	VSUBPS      Y1, Y0, Y0
+	MOVQ        DX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y5, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x08, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradOutputGradientF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, FMA3
-TEXT ·winogradOutputGradientF32AVX2(SB), $832-56
+// func winogradOutputF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, CMOV, FMA3
+TEXT ·winogradOutputF32AVX2(SB), $832-72
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+	XORQ CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y4, (AX)
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 32(AX)
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 64(AX)
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVAPS      Y4, 96(AX)
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVAPS      Y0, 128(AX)
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y0, 160(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y4, 192(AX)
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 224(AX)
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 256(AX)
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVAPS      Y4, 288(AX)
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVAPS      Y0, 320(AX)
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y0, 352(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y4, 384(AX)
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 416(AX)
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 448(AX)
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVAPS      Y4, 480(AX)
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVAPS      Y0, 512(AX)
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y0, 544(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVAPS      Y0, Y4
-	VMOVAPS      Y4, 576(AX)
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 608(AX)
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVAPS      Y4, 640(AX)
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVAPS      Y4, 672(AX)
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVAPS      Y0, 704(AX)
-	VMOVAPS      Y3, Y0
-	VMOVAPS      Y0, 736(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Y0
-	VMOVUPS      192(AX), Y1
-	VMOVUPS      384(AX), Y2
-	VMOVUPS      576(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      32(AX), Y0
-	VMOVUPS      224(AX), Y1
-	VMOVUPS      416(AX), Y2
-	VMOVUPS      608(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Y0
-	VMOVUPS      256(AX), Y1
-	VMOVUPS      448(AX), Y2
-	VMOVUPS      640(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      96(AX), Y0
-	VMOVUPS      288(AX), Y1
-	VMOVUPS      480(AX), Y2
-	VMOVUPS      672(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Y0
-	VMOVUPS      320(AX), Y1
-	VMOVUPS      512(AX), Y2
-	VMOVUPS      704(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      160(AX), Y0
-	VMOVUPS      352(AX), Y1
-	VMOVUPS      544(AX), Y2
-	VMOVUPS      736(AX), Y3
-	MOVQ         R10, R11
-	VMOVAPS      Y0, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VADDPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VADDPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VSUBPS       Y1, Y4, Y4
-	VADDPS       Y2, Y4, Y4
-	VSUBPS       Y3, Y4, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y4
-	VFMADD231PS  winogradWeights<>+192(SB), Y1, Y4
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y4
-	VFMADD231PS  winogradWeights<>+512(SB), Y3, Y4
-	VMOVUPS      Y4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y0, Y0
-	VFNMADD231PS winogradWeights<>+192(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+0(SB), Y2, Y0
-	VFNMADD231PS winogradWeights<>+512(SB), Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y3, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x20, DX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, (AX)
+	VMOVAPS     Y4, 32(AX)
+	VMOVAPS     Y6, 64(AX)
+	VMOVAPS     Y2, 96(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, 128(AX)
+	VMOVAPS     Y4, 160(AX)
+	VMOVAPS     Y6, 192(AX)
+	VMOVAPS     Y2, 224(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, 256(AX)
+	VMOVAPS     Y4, 288(AX)
+	VMOVAPS     Y6, 320(AX)
+	VMOVAPS     Y2, 352(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, 384(AX)
+	VMOVAPS     Y4, 416(AX)
+	VMOVAPS     Y6, 448(AX)
+	VMOVAPS     Y2, 480(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, 512(AX)
+	VMOVAPS     Y4, 544(AX)
+	VMOVAPS     Y6, 576(AX)
+	VMOVAPS     Y2, 608(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	VMOVAPS     Y0, 640(AX)
+	VMOVAPS     Y4, 672(AX)
+	VMOVAPS     Y6, 704(AX)
+	VMOVAPS     Y2, 736(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Y0
+	VMOVUPS     128(AX), Y1
+	VMOVUPS     256(AX), Y2
+	VMOVUPS     384(AX), Y3
+	VMOVUPS     512(AX), Y4
+	VMOVUPS     640(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     32(AX), Y0
+	VMOVUPS     160(AX), Y1
+	VMOVUPS     288(AX), Y2
+	VMOVUPS     416(AX), Y3
+	VMOVUPS     544(AX), Y4
+	VMOVUPS     672(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Y0
+	VMOVUPS     192(AX), Y1
+	VMOVUPS     320(AX), Y2
+	VMOVUPS     448(AX), Y3
+	VMOVUPS     576(AX), Y4
+	VMOVUPS     704(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     96(AX), Y0
+	VMOVUPS     224(AX), Y1
+	VMOVUPS     352(AX), Y2
+	VMOVUPS     480(AX), Y3
+	VMOVUPS     608(AX), Y4
+	VMOVUPS     736(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VADDPS      Y6, Y0, Y0
+	VADDPS      Y2, Y0, Y0
+	VMULPS      winogradWeights<>+320(SB), Y1, Y4
+	VFMADD231PS winogradWeights<>+384(SB), Y3, Y4
+	VMULPS      winogradWeights<>+1088(SB), Y6, Y6
+	VFMADD231PS winogradWeights<>+1280(SB), Y2, Y6
+	VMOVAPS     Y5, Y2
+	VFMADD231PS winogradWeights<>+1152(SB), Y1, Y2
+	VFMADD231PS winogradWeights<>+1344(SB), Y3, Y2
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y4, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y2, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x08, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradFilterGradientF32AVX2(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, FMA3
-TEXT ·winogradFilterGradientF32AVX2(SB), $640-56
+// func winogradFilterGradientF32AVX2(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, CMOV, FMA3
+TEXT ·winogradFilterGradientF32AVX2(SB), $640-72
 	LEAQ 63(SP), AX
 	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+	XORQ CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, (AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 32(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 64(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, 96(AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 128(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 160(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, 192(AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 224(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 256(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, 288(AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 320(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 352(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, 384(AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 416(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 448(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Y0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Y5
-	ADDQ         R9, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVAPS      Y6, 480(AX)
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVAPS      Y0, 512(AX)
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVAPS      Y0, 544(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Y0
-	VMOVUPS      96(AX), Y1
-	VMOVUPS      192(AX), Y2
-	VMOVUPS      288(AX), Y3
-	VMOVUPS      384(AX), Y4
-	VMOVUPS      480(AX), Y5
-	MOVQ         R10, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      32(AX), Y0
-	VMOVUPS      128(AX), Y1
-	VMOVUPS      224(AX), Y2
-	VMOVUPS      320(AX), Y3
-	VMOVUPS      416(AX), Y4
-	VMOVUPS      512(AX), Y5
-	MOVQ         R10, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Y0
-	VMOVUPS      160(AX), Y1
-	VMOVUPS      256(AX), Y2
-	VMOVUPS      352(AX), Y3
-	VMOVUPS      448(AX), Y4
-	VMOVUPS      544(AX), Y5
-	MOVQ         R10, R11
-	VXORPS       Y6, Y6, Y6
-	VFMADD231PS  winogradWeights<>+256(SB), Y0, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y6
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y3, Y6
-	VFMADD231PS  winogradWeights<>+384(SB), Y4, Y6
-	VMOVUPS      Y6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Y0, Y0, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+448(SB), Y3, Y0
-	VFNMADD231PS winogradWeights<>+448(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Y5, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y1, Y0
-	VFNMADD231PS winogradWeights<>+320(SB), Y2, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y3, Y0
-	VFMADD231PS  winogradWeights<>+320(SB), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x20, DX
-	ADDQ         $0x20, CX
-	SUBQ         $0x08, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, (AX)
+	VMOVAPS     Y1, 32(AX)
+	VMOVAPS     Y3, 64(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, 96(AX)
+	VMOVAPS     Y1, 128(AX)
+	VMOVAPS     Y3, 160(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, 192(AX)
+	VMOVAPS     Y1, 224(AX)
+	VMOVAPS     Y3, 256(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, 288(AX)
+	VMOVAPS     Y1, 320(AX)
+	VMOVAPS     Y3, 352(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, 384(AX)
+	VMOVAPS     Y1, 416(AX)
+	VMOVAPS     Y3, 448(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y0
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y1
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y2
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y3
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y4
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Y5
+	ADDQ        BX, R8
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	VMOVAPS     Y0, 480(AX)
+	VMOVAPS     Y1, 512(AX)
+	VMOVAPS     Y3, 544(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Y0
+	VMOVUPS     96(AX), Y1
+	VMOVUPS     192(AX), Y2
+	VMOVUPS     288(AX), Y3
+	VMOVUPS     384(AX), Y4
+	VMOVUPS     480(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     32(AX), Y0
+	VMOVUPS     128(AX), Y1
+	VMOVUPS     224(AX), Y2
+	VMOVUPS     320(AX), Y3
+	VMOVUPS     416(AX), Y4
+	VMOVUPS     512(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Y0
+	VMOVUPS     160(AX), Y1
+	VMOVUPS     256(AX), Y2
+	VMOVUPS     352(AX), Y3
+	VMOVUPS     448(AX), Y4
+	VMOVUPS     544(AX), Y5
+	VADDPS      Y2, Y1, Y6
+	VSUBPS      Y2, Y1, Y1
+	VADDPS      Y4, Y3, Y2
+	VSUBPS      Y4, Y3, Y3
+	VMOVAPS     Y0, Y0
+	VFMADD231PS winogradWeights<>+576(SB), Y6, Y0
+	VFMADD231PS winogradWeights<>+832(SB), Y2, Y0
+	VMULPS      winogradWeights<>+640(SB), Y1, Y1
+	VFMADD231PS winogradWeights<>+896(SB), Y3, Y1
+	VMOVAPS     Y5, Y3
+	VFMADD231PS winogradWeights<>+704(SB), Y6, Y3
+	VFMADD231PS winogradWeights<>+960(SB), Y2, Y3
+	MOVQ        DX, SI
+	VMOVUPS     Y0, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y1, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Y3, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x08, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
@@ -4340,1928 +7665,5258 @@ backward:
 	VZEROUPPER
 	RET
 
-// func winogradInputF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, AVX512F
-TEXT ·winogradInputF32AVX512(SB), $2368-56
-	LEAQ 63(SP), AX
-	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+// func winogradInputF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·winogradInputF32AVX512(SB), $2368-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+128(SB), Z0
+	VMOVUPS winogradWeights<>+192(SB), Z1
+	VMOVUPS winogradWeights<>+256(SB), Z2
+	VMOVUPS winogradWeights<>+320(SB), Z3
+	VMOVUPS winogradWeights<>+384(SB), Z4
+	VMOVUPS winogradWeights<>+448(SB), Z5
+	VMOVUPS winogradWeights<>+512(SB), Z6
+	XORQ    CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, (AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 64(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 128(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 192(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 256(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 320(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, 384(AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 448(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 512(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 576(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 640(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 704(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, 768(AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 832(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 896(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 960(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 1024(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 1088(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, 1152(AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 1216(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 1280(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 1344(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 1408(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 1472(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, 1536(AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 1600(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 1664(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 1728(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 1792(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 1856(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVAPS      Z6, 1920(AX)
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 1984(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVAPS      Z0, 2048(AX)
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 2112(AX)
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVAPS      Z0, 2176(AX)
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVAPS      Z0, 2240(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Z0
-	VMOVUPS      384(AX), Z1
-	VMOVUPS      768(AX), Z2
-	VMOVUPS      1152(AX), Z3
-	VMOVUPS      1536(AX), Z4
-	VMOVUPS      1920(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Z0
-	VMOVUPS      448(AX), Z1
-	VMOVUPS      832(AX), Z2
-	VMOVUPS      1216(AX), Z3
-	VMOVUPS      1600(AX), Z4
-	VMOVUPS      1984(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Z0
-	VMOVUPS      512(AX), Z1
-	VMOVUPS      896(AX), Z2
-	VMOVUPS      1280(AX), Z3
-	VMOVUPS      1664(AX), Z4
-	VMOVUPS      2048(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      192(AX), Z0
-	VMOVUPS      576(AX), Z1
-	VMOVUPS      960(AX), Z2
-	VMOVUPS      1344(AX), Z3
-	VMOVUPS      1728(AX), Z4
-	VMOVUPS      2112(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      256(AX), Z0
-	VMOVUPS      640(AX), Z1
-	VMOVUPS      1024(AX), Z2
-	VMOVUPS      1408(AX), Z3
-	VMOVUPS      1792(AX), Z4
-	VMOVUPS      2176(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      320(AX), Z0
-	VMOVUPS      704(AX), Z1
-	VMOVUPS      1088(AX), Z2
-	VMOVUPS      1472(AX), Z3
-	VMOVUPS      1856(AX), Z4
-	VMOVUPS      2240(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z4, Z6
-	VFMADD231PS  winogradWeights<>+0(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+64(SB), Z2, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+0(SB), Z2, Z0
-	VSUBPS       Z3, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z4, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+64(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	ADDQ         $0x40, CX
-	SUBQ         $0x10, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, (AX)
+	VMOVAPS     Z15, 64(AX)
+	VMOVAPS     Z12, 128(AX)
+	VMOVAPS     Z9, 192(AX)
+	VMOVAPS     Z8, 256(AX)
+	VMOVAPS     Z13, 320(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, 384(AX)
+	VMOVAPS     Z15, 448(AX)
+	VMOVAPS     Z12, 512(AX)
+	VMOVAPS     Z9, 576(AX)
+	VMOVAPS     Z8, 640(AX)
+	VMOVAPS     Z13, 704(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, 768(AX)
+	VMOVAPS     Z15, 832(AX)
+	VMOVAPS     Z12, 896(AX)
+	VMOVAPS     Z9, 960(AX)
+	VMOVAPS     Z8, 1024(AX)
+	VMOVAPS     Z13, 1088(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, 1152(AX)
+	VMOVAPS     Z15, 1216(AX)
+	VMOVAPS     Z12, 1280(AX)
+	VMOVAPS     Z9, 1344(AX)
+	VMOVAPS     Z8, 1408(AX)
+	VMOVAPS     Z13, 1472(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, 1536(AX)
+	VMOVAPS     Z15, 1600(AX)
+	VMOVAPS     Z12, 1664(AX)
+	VMOVAPS     Z9, 1728(AX)
+	VMOVAPS     Z8, 1792(AX)
+	VMOVAPS     Z13, 1856(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z12
+	ADDQ        BX, R8
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	VMOVAPS     Z7, 1920(AX)
+	VMOVAPS     Z15, 1984(AX)
+	VMOVAPS     Z12, 2048(AX)
+	VMOVAPS     Z9, 2112(AX)
+	VMOVAPS     Z8, 2176(AX)
+	VMOVAPS     Z13, 2240(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Z7
+	VMOVUPS     384(AX), Z8
+	VMOVUPS     768(AX), Z9
+	VMOVUPS     1152(AX), Z10
+	VMOVUPS     1536(AX), Z11
+	VMOVUPS     1920(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Z7
+	VMOVUPS     448(AX), Z8
+	VMOVUPS     832(AX), Z9
+	VMOVUPS     1216(AX), Z10
+	VMOVUPS     1600(AX), Z11
+	VMOVUPS     1984(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Z7
+	VMOVUPS     512(AX), Z8
+	VMOVUPS     896(AX), Z9
+	VMOVUPS     1280(AX), Z10
+	VMOVUPS     1664(AX), Z11
+	VMOVUPS     2048(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     192(AX), Z7
+	VMOVUPS     576(AX), Z8
+	VMOVUPS     960(AX), Z9
+	VMOVUPS     1344(AX), Z10
+	VMOVUPS     1728(AX), Z11
+	VMOVUPS     2112(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     256(AX), Z7
+	VMOVUPS     640(AX), Z8
+	VMOVUPS     1024(AX), Z9
+	VMOVUPS     1408(AX), Z10
+	VMOVUPS     1792(AX), Z11
+	VMOVUPS     2176(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     320(AX), Z7
+	VMOVUPS     704(AX), Z8
+	VMOVUPS     1088(AX), Z9
+	VMOVUPS     1472(AX), Z10
+	VMOVUPS     1856(AX), Z11
+	VMOVUPS     2240(AX), Z12
+	VMOVAPS     Z7, Z7
+	VFMADD231PS Z0, Z9, Z7
+	VADDPS      Z11, Z7, Z7
+	VMOVAPS     Z8, Z13
+	VFMADD231PS Z0, Z10, Z13
+	VADDPS      Z12, Z13, Z13
+	VMOVAPS     Z11, Z12
+	VFMADD231PS Z2, Z9, Z12
+	VMULPS      Z1, Z8, Z14
+	VFMADD231PS Z3, Z10, Z14
+	VADDPS      Z14, Z12, Z15
+	VSUBPS      Z14, Z12, Z12
+	VMOVAPS     Z11, Z11
+	VFMADD231PS Z6, Z9, Z11
+	VMULPS      Z5, Z8, Z8
+	VFMADD231PS Z4, Z10, Z8
+	VADDPS      Z8, Z11, Z9
+	VSUBPS      Z8, Z11, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z15, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x10, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradFilterF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·winogradFilterF32AVX512(SB), $1216-56
-	LEAQ 63(SP), AX
-	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+// func winogradFilterF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·winogradFilterF32AVX512(SB), $1216-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+576(SB), Z0
+	VMOVUPS winogradWeights<>+640(SB), Z1
+	VMOVUPS winogradWeights<>+704(SB), Z2
+	VMOVUPS winogradWeights<>+768(SB), Z3
+	VMOVUPS winogradWeights<>+832(SB), Z3
+	VMOVUPS winogradWeights<>+896(SB), Z4
+	VMOVUPS winogradWeights<>+960(SB), Z5
+	VMOVUPS winogradWeights<>+1024(SB), Z6
+	XORQ    CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVAPS      Z3, (AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 64(AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 128(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 192(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 256(AX)
-	VMOVAPS      Z2, Z0
-	VMOVAPS      Z0, 320(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVAPS      Z3, 384(AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 448(AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 512(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 576(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 640(AX)
-	VMOVAPS      Z2, Z0
-	VMOVAPS      Z0, 704(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVAPS      Z3, 768(AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 832(AX)
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 896(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 960(AX)
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVAPS      Z3, 1024(AX)
-	VMOVAPS      Z2, Z0
-	VMOVAPS      Z0, 1088(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Z0
-	VMOVUPS      384(AX), Z1
-	VMOVUPS      768(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Z0
-	VMOVUPS      448(AX), Z1
-	VMOVUPS      832(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Z0
-	VMOVUPS      512(AX), Z1
-	VMOVUPS      896(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      192(AX), Z0
-	VMOVUPS      576(AX), Z1
-	VMOVUPS      960(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      256(AX), Z0
-	VMOVUPS      640(AX), Z1
-	VMOVUPS      1024(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      320(AX), Z0
-	VMOVUPS      704(AX), Z1
-	VMOVUPS      1088(AX), Z2
-	MOVQ         R10, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z1, Z3
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFMADD231PS  winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z3, Z3, Z3
-	VFMADD231PS  winogradWeights<>+384(SB), Z0, Z3
-	VFNMADD231PS winogradWeights<>+448(SB), Z1, Z3
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z3
-	VMOVUPS      Z3, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z2, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	ADDQ         $0x40, CX
-	SUBQ         $0x10, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z9, (AX)
+	VMOVAPS     Z13, 64(AX)
+	VMOVAPS     Z11, 128(AX)
+	VMOVAPS     Z8, 192(AX)
+	VMOVAPS     Z6, 256(AX)
+	VMOVAPS     Z10, 320(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z9, 384(AX)
+	VMOVAPS     Z13, 448(AX)
+	VMOVAPS     Z11, 512(AX)
+	VMOVAPS     Z8, 576(AX)
+	VMOVAPS     Z6, 640(AX)
+	VMOVAPS     Z10, 704(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z9, 768(AX)
+	VMOVAPS     Z13, 832(AX)
+	VMOVAPS     Z11, 896(AX)
+	VMOVAPS     Z8, 960(AX)
+	VMOVAPS     Z6, 1024(AX)
+	VMOVAPS     Z10, 1088(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Z6
+	VMOVUPS     384(AX), Z7
+	VMOVUPS     768(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Z6
+	VMOVUPS     448(AX), Z7
+	VMOVUPS     832(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     512(AX), Z7
+	VMOVUPS     896(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     192(AX), Z6
+	VMOVUPS     576(AX), Z7
+	VMOVUPS     960(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     256(AX), Z6
+	VMOVUPS     640(AX), Z7
+	VMOVUPS     1024(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     320(AX), Z6
+	VMOVUPS     704(AX), Z7
+	VMOVUPS     1088(AX), Z8
+	VMOVAPS     Z6, Z9
+	VMOVAPS     Z8, Z10
+	VMULPS      Z0, Z6, Z11
+	VFMADD231PS Z2, Z8, Z11
+	VMULPS      Z1, Z7, Z12
+	VADDPS      Z12, Z11, Z13
+	VSUBPS      Z12, Z11, Z11
+	VMULPS      Z3, Z6, Z6
+	VFMADD231PS Z5, Z8, Z6
+	VMULPS      Z4, Z7, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z13, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x10, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradOutputF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, AVX512F
-TEXT ·winogradOutputF32AVX512(SB), $1600-56
-	LEAQ 63(SP), AX
-	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+// func winogradOutputGradientF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·winogradOutputGradientF32AVX512(SB), $1600-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+320(SB), Z0
+	VMOVUPS winogradWeights<>+1088(SB), Z1
+	VMOVUPS winogradWeights<>+1152(SB), Z2
+	VMOVUPS winogradWeights<>+448(SB), Z3
+	VMOVUPS winogradWeights<>+1216(SB), Z3
+	VMOVUPS winogradWeights<>+384(SB), Z3
+	VMOVUPS winogradWeights<>+1280(SB), Z4
+	VMOVUPS winogradWeights<>+1344(SB), Z5
+	VMOVUPS winogradWeights<>+192(SB), Z6
+	VMOVUPS winogradWeights<>+1408(SB), Z6
+	XORQ    CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, (AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 64(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 128(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 192(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 256(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 320(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 384(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 448(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 512(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 576(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 640(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 704(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 768(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 832(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 896(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 960(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 1024(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 1088(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 1152(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 1216(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVAPS      Z0, 1280(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVAPS      Z0, 1344(AX)
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVAPS      Z0, 1408(AX)
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVAPS      Z0, 1472(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Z0
-	VMOVUPS      256(AX), Z1
-	VMOVUPS      512(AX), Z2
-	VMOVUPS      768(AX), Z3
-	VMOVUPS      1024(AX), Z4
-	VMOVUPS      1280(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Z0
-	VMOVUPS      320(AX), Z1
-	VMOVUPS      576(AX), Z2
-	VMOVUPS      832(AX), Z3
-	VMOVUPS      1088(AX), Z4
-	VMOVUPS      1344(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Z0
-	VMOVUPS      384(AX), Z1
-	VMOVUPS      640(AX), Z2
-	VMOVUPS      896(AX), Z3
-	VMOVUPS      1152(AX), Z4
-	VMOVUPS      1408(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      192(AX), Z0
-	VMOVUPS      448(AX), Z1
-	VMOVUPS      704(AX), Z2
-	VMOVUPS      960(AX), Z3
-	VMOVUPS      1216(AX), Z4
-	VMOVUPS      1472(AX), Z5
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z0
-	VADDPS       Z1, Z0, Z0
-	VADDPS       Z2, Z0, Z0
-	VADDPS       Z3, Z0, Z0
-	VADDPS       Z4, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+192(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VADDPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z1, Z0
-	VSUBPS       Z2, Z0, Z0
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z4, Z0
-	VADDPS       Z5, Z0, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	ADDQ         $0x40, CX
-	SUBQ         $0x10, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z10, (AX)
+	VMOVAPS     Z14, 64(AX)
+	VMOVAPS     Z12, 128(AX)
+	VMOVAPS     Z8, 192(AX)
+	VMOVAPS     Z6, 256(AX)
+	VMOVAPS     Z11, 320(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z10, 384(AX)
+	VMOVAPS     Z14, 448(AX)
+	VMOVAPS     Z12, 512(AX)
+	VMOVAPS     Z8, 576(AX)
+	VMOVAPS     Z6, 640(AX)
+	VMOVAPS     Z11, 704(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z10, 768(AX)
+	VMOVAPS     Z14, 832(AX)
+	VMOVAPS     Z12, 896(AX)
+	VMOVAPS     Z8, 960(AX)
+	VMOVAPS     Z6, 1024(AX)
+	VMOVAPS     Z11, 1088(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	VMOVAPS     Z10, 1152(AX)
+	VMOVAPS     Z14, 1216(AX)
+	VMOVAPS     Z12, 1280(AX)
+	VMOVAPS     Z8, 1344(AX)
+	VMOVAPS     Z6, 1408(AX)
+	VMOVAPS     Z11, 1472(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Z6
+	VMOVUPS     384(AX), Z7
+	VMOVUPS     768(AX), Z8
+	VMOVUPS     1152(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Z6
+	VMOVUPS     448(AX), Z7
+	VMOVUPS     832(AX), Z8
+	VMOVUPS     1216(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     512(AX), Z7
+	VMOVUPS     896(AX), Z8
+	VMOVUPS     1280(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     192(AX), Z6
+	VMOVUPS     576(AX), Z7
+	VMOVUPS     960(AX), Z8
+	VMOVUPS     1344(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     256(AX), Z6
+	VMOVUPS     640(AX), Z7
+	VMOVUPS     1024(AX), Z8
+	VMOVUPS     1408(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     320(AX), Z6
+	VMOVUPS     704(AX), Z7
+	VMOVUPS     1088(AX), Z8
+	VMOVUPS     1472(AX), Z9
+	VMOVAPS     Z6, Z10
+	VMOVAPS     Z9, Z11
+	VMOVAPS     Z6, Z12
+	VFMADD231PS Z1, Z8, Z12
+	VMULPS      Z0, Z7, Z13
+	VFMADD231PS Z2, Z9, Z13
+	VADDPS      Z13, Z12, Z14
+	VSUBPS      Z13, Z12, Z12
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z4, Z8, Z6
+	VMULPS      Z3, Z7, Z7
+	VFMADD231PS Z5, Z9, Z7
+	VADDPS      Z7, Z6, Z8
+	VSUBPS      Z7, Z6, Z6
+	MOVQ        DX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z14, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z11, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x10, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradOutputGradientF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, AVX512F
-TEXT ·winogradOutputGradientF32AVX512(SB), $1600-56
-	LEAQ 63(SP), AX
-	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+// func winogradOutputF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·winogradOutputF32AVX512(SB), $1600-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+320(SB), Z0
+	VMOVUPS winogradWeights<>+448(SB), Z1
+	VMOVUPS winogradWeights<>+384(SB), Z1
+	VMOVUPS winogradWeights<>+192(SB), Z2
+	VMOVUPS winogradWeights<>+1088(SB), Z2
+	VMOVUPS winogradWeights<>+1280(SB), Z3
+	VMOVUPS winogradWeights<>+1152(SB), Z4
+	VMOVUPS winogradWeights<>+1216(SB), Z5
+	VMOVUPS winogradWeights<>+1344(SB), Z5
+	VMOVUPS winogradWeights<>+1408(SB), Z6
+	XORQ    CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z4, (AX)
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 64(AX)
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 128(AX)
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVAPS      Z4, 192(AX)
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVAPS      Z0, 256(AX)
-	VMOVAPS      Z3, Z0
-	VMOVAPS      Z0, 320(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z4, 384(AX)
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 448(AX)
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 512(AX)
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVAPS      Z4, 576(AX)
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVAPS      Z0, 640(AX)
-	VMOVAPS      Z3, Z0
-	VMOVAPS      Z0, 704(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z4, 768(AX)
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 832(AX)
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 896(AX)
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVAPS      Z4, 960(AX)
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVAPS      Z0, 1024(AX)
-	VMOVAPS      Z3, Z0
-	VMOVAPS      Z0, 1088(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVAPS      Z0, Z4
-	VMOVAPS      Z4, 1152(AX)
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 1216(AX)
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVAPS      Z4, 1280(AX)
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVAPS      Z4, 1344(AX)
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVAPS      Z0, 1408(AX)
-	VMOVAPS      Z3, Z0
-	VMOVAPS      Z0, 1472(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Z0
-	VMOVUPS      384(AX), Z1
-	VMOVUPS      768(AX), Z2
-	VMOVUPS      1152(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Z0
-	VMOVUPS      448(AX), Z1
-	VMOVUPS      832(AX), Z2
-	VMOVUPS      1216(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Z0
-	VMOVUPS      512(AX), Z1
-	VMOVUPS      896(AX), Z2
-	VMOVUPS      1280(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      192(AX), Z0
-	VMOVUPS      576(AX), Z1
-	VMOVUPS      960(AX), Z2
-	VMOVUPS      1344(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      256(AX), Z0
-	VMOVUPS      640(AX), Z1
-	VMOVUPS      1024(AX), Z2
-	VMOVUPS      1408(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      320(AX), Z0
-	VMOVUPS      704(AX), Z1
-	VMOVUPS      1088(AX), Z2
-	VMOVUPS      1472(AX), Z3
-	MOVQ         R10, R11
-	VMOVAPS      Z0, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VADDPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VADDPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VSUBPS       Z1, Z4, Z4
-	VADDPS       Z2, Z4, Z4
-	VSUBPS       Z3, Z4, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z4
-	VFMADD231PS  winogradWeights<>+192(SB), Z1, Z4
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z4
-	VFMADD231PS  winogradWeights<>+512(SB), Z3, Z4
-	VMOVUPS      Z4, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z0, Z0
-	VFNMADD231PS winogradWeights<>+192(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+0(SB), Z2, Z0
-	VFNMADD231PS winogradWeights<>+512(SB), Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z3, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	ADDQ         $0x40, CX
-	SUBQ         $0x10, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, (AX)
+	VMOVAPS     Z10, 64(AX)
+	VMOVAPS     Z12, 128(AX)
+	VMOVAPS     Z8, 192(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, 256(AX)
+	VMOVAPS     Z10, 320(AX)
+	VMOVAPS     Z12, 384(AX)
+	VMOVAPS     Z8, 448(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, 512(AX)
+	VMOVAPS     Z10, 576(AX)
+	VMOVAPS     Z12, 640(AX)
+	VMOVAPS     Z8, 704(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, 768(AX)
+	VMOVAPS     Z10, 832(AX)
+	VMOVAPS     Z12, 896(AX)
+	VMOVAPS     Z8, 960(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, 1024(AX)
+	VMOVAPS     Z10, 1088(AX)
+	VMOVAPS     Z12, 1152(AX)
+	VMOVAPS     Z8, 1216(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	VMOVAPS     Z6, 1280(AX)
+	VMOVAPS     Z10, 1344(AX)
+	VMOVAPS     Z12, 1408(AX)
+	VMOVAPS     Z8, 1472(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Z6
+	VMOVUPS     256(AX), Z7
+	VMOVUPS     512(AX), Z8
+	VMOVUPS     768(AX), Z9
+	VMOVUPS     1024(AX), Z10
+	VMOVUPS     1280(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Z6
+	VMOVUPS     320(AX), Z7
+	VMOVUPS     576(AX), Z8
+	VMOVUPS     832(AX), Z9
+	VMOVUPS     1088(AX), Z10
+	VMOVUPS     1344(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     384(AX), Z7
+	VMOVUPS     640(AX), Z8
+	VMOVUPS     896(AX), Z9
+	VMOVUPS     1152(AX), Z10
+	VMOVUPS     1408(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     192(AX), Z6
+	VMOVUPS     448(AX), Z7
+	VMOVUPS     704(AX), Z8
+	VMOVUPS     960(AX), Z9
+	VMOVUPS     1216(AX), Z10
+	VMOVUPS     1472(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VADDPS      Z12, Z6, Z6
+	VADDPS      Z8, Z6, Z6
+	VMULPS      Z0, Z7, Z10
+	VFMADD231PS Z1, Z9, Z10
+	VMULPS      Z2, Z12, Z12
+	VFMADD231PS Z3, Z8, Z12
+	VMOVAPS     Z11, Z8
+	VFMADD231PS Z4, Z7, Z8
+	VFMADD231PS Z5, Z9, Z8
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z10, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z12, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z8, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x10, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
 	VZEROUPPER
 	RET
 
-// func winogradFilterGradientF32AVX512(dst *float32, src *float32, dstRow int, dstCol int, srcRow int, srcCol int, width int)
-// Requires: AVX, AVX512DQ, AVX512F
-TEXT ·winogradFilterGradientF32AVX512(SB), $1216-56
-	LEAQ 63(SP), AX
-	ANDQ $-64, AX
-	MOVQ dst+0(FP), CX
-	MOVQ src+8(FP), DX
-	MOVQ width+48(FP), BX
-	MOVQ dstRow+16(FP), SI
-	MOVQ dstCol+24(FP), DI
-	MOVQ srcRow+32(FP), R8
-	MOVQ srcCol+40(FP), R9
+// func winogradFilterGradientF32AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512F, CMOV
+TEXT ·winogradFilterGradientF32AVX512(SB), $1216-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+576(SB), Z0
+	VMOVUPS winogradWeights<>+832(SB), Z1
+	VMOVUPS winogradWeights<>+640(SB), Z2
+	VMOVUPS winogradWeights<>+768(SB), Z3
+	VMOVUPS winogradWeights<>+896(SB), Z3
+	VMOVUPS winogradWeights<>+1024(SB), Z4
+	VMOVUPS winogradWeights<>+704(SB), Z4
+	VMOVUPS winogradWeights<>+960(SB), Z5
+	XORQ    CX, CX
 
 vector:
-	MOVQ         DX, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, (AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 64(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 128(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, 192(AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 256(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 320(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, 384(AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 448(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 512(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, 576(AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 640(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 704(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, 768(AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 832(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 896(AX)
-	ADDQ         R8, R10
-	MOVQ         R10, R11
-	VMOVUPS      (R11), Z0
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z1
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z2
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z3
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z4
-	ADDQ         R9, R11
-	VMOVUPS      (R11), Z5
-	ADDQ         R9, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVAPS      Z6, 960(AX)
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVAPS      Z0, 1024(AX)
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVAPS      Z0, 1088(AX)
-	ADDQ         R8, R10
-	MOVQ         CX, R10
-	VMOVUPS      (AX), Z0
-	VMOVUPS      192(AX), Z1
-	VMOVUPS      384(AX), Z2
-	VMOVUPS      576(AX), Z3
-	VMOVUPS      768(AX), Z4
-	VMOVUPS      960(AX), Z5
-	MOVQ         R10, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      64(AX), Z0
-	VMOVUPS      256(AX), Z1
-	VMOVUPS      448(AX), Z2
-	VMOVUPS      640(AX), Z3
-	VMOVUPS      832(AX), Z4
-	VMOVUPS      1024(AX), Z5
-	MOVQ         R10, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	VMOVUPS      128(AX), Z0
-	VMOVUPS      320(AX), Z1
-	VMOVUPS      512(AX), Z2
-	VMOVUPS      704(AX), Z3
-	VMOVUPS      896(AX), Z4
-	VMOVUPS      1088(AX), Z5
-	MOVQ         R10, R11
-	VXORPS       Z6, Z6, Z6
-	VFMADD231PS  winogradWeights<>+256(SB), Z0, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z6
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z3, Z6
-	VFMADD231PS  winogradWeights<>+384(SB), Z4, Z6
-	VMOVUPS      Z6, (R11)
-	ADDQ         SI, R11
-	VXORPS       Z0, Z0, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+448(SB), Z3, Z0
-	VFNMADD231PS winogradWeights<>+448(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	VMOVAPS      Z5, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z1, Z0
-	VFNMADD231PS winogradWeights<>+320(SB), Z2, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z3, Z0
-	VFMADD231PS  winogradWeights<>+320(SB), Z4, Z0
-	VMOVUPS      Z0, (R11)
-	ADDQ         SI, R11
-	ADDQ         DI, R10
-	ADDQ         $0x40, DX
-	ADDQ         $0x40, CX
-	SUBQ         $0x10, BX
-	JG           vector
+	MOVQ        src+32(FP), DX
+	MOVQ        srcCol+56(FP), BX
+	MOVQ        srcPresent+64(FP), SI
+	ADDQ        srcAt+40(FP), DX
+	LEAQ        (DX)(CX*4), DX
+	LEAQ        winogradWeights<>+64(SB), DI
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x00, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x01, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x02, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x03, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x04, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x05, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, (AX)
+	VMOVAPS     Z7, 64(AX)
+	VMOVAPS     Z9, 128(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x08, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x09, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x0d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, 192(AX)
+	VMOVAPS     Z7, 256(AX)
+	VMOVAPS     Z9, 320(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x10, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x11, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x12, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x13, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x14, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x15, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, 384(AX)
+	VMOVAPS     Z7, 448(AX)
+	VMOVAPS     Z9, 512(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x18, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x19, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x1d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, 576(AX)
+	VMOVAPS     Z7, 640(AX)
+	VMOVAPS     Z9, 704(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x20, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x21, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x22, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x23, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x24, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x25, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, 768(AX)
+	VMOVAPS     Z7, 832(AX)
+	VMOVAPS     Z9, 896(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        DX, R8
+	MOVQ        R8, R9
+	BTQ         $0x28, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z6
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x29, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z7
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2a, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z8
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2b, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z9
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2c, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z10
+	ADDQ        BX, R8
+	MOVQ        R8, R9
+	BTQ         $0x2d, SI
+	CMOVQCC     DI, R9
+	VMOVUPS     (R9), Z11
+	ADDQ        BX, R8
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	VMOVAPS     Z6, 960(AX)
+	VMOVAPS     Z7, 1024(AX)
+	VMOVAPS     Z9, 1088(AX)
+	ADDQ        srcRow+48(FP), DX
+	MOVQ        dst+0(FP), DX
+	MOVQ        dstRow+8(FP), BX
+	LEAQ        (DX)(CX*4), DX
+	VMOVUPS     (AX), Z6
+	VMOVUPS     192(AX), Z7
+	VMOVUPS     384(AX), Z8
+	VMOVUPS     576(AX), Z9
+	VMOVUPS     768(AX), Z10
+	VMOVUPS     960(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     64(AX), Z6
+	VMOVUPS     256(AX), Z7
+	VMOVUPS     448(AX), Z8
+	VMOVUPS     640(AX), Z9
+	VMOVUPS     832(AX), Z10
+	VMOVUPS     1024(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	VMOVUPS     128(AX), Z6
+	VMOVUPS     320(AX), Z7
+	VMOVUPS     512(AX), Z8
+	VMOVUPS     704(AX), Z9
+	VMOVUPS     896(AX), Z10
+	VMOVUPS     1088(AX), Z11
+	VADDPS      Z8, Z7, Z12
+	VSUBPS      Z8, Z7, Z7
+	VADDPS      Z10, Z9, Z8
+	VSUBPS      Z10, Z9, Z9
+	VMOVAPS     Z6, Z6
+	VFMADD231PS Z0, Z12, Z6
+	VFMADD231PS Z1, Z8, Z6
+	VMULPS      Z2, Z7, Z7
+	VFMADD231PS Z3, Z9, Z7
+	VMOVAPS     Z11, Z9
+	VFMADD231PS Z4, Z12, Z9
+	VFMADD231PS Z5, Z8, Z9
+	MOVQ        DX, SI
+	VMOVUPS     Z6, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z7, (SI)
+	ADDQ        BX, SI
+	VMOVUPS     Z9, (SI)
+	ADDQ        BX, SI
+	ADDQ        dstCol+16(FP), DX
+	ADDQ        $0x10, CX
+	CMPQ        CX, width+24(FP)
+	JL          vector
+	VZEROUPPER
+	RET
+
+// func winogradInputNarrowBF16AVX512(dst *float32, dstRow int, dstCol int, width int, src *float32, srcAt int, srcRow int, srcCol int, srcPresent uint64)
+// Requires: AVX, AVX512BF16, AVX512F, CMOV
+TEXT ·winogradInputNarrowBF16AVX512(SB), $2368-72
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+128(SB), Z0
+	VMOVUPS winogradWeights<>+192(SB), Z1
+	VMOVUPS winogradWeights<>+256(SB), Z2
+	VMOVUPS winogradWeights<>+320(SB), Z3
+	VMOVUPS winogradWeights<>+384(SB), Z4
+	VMOVUPS winogradWeights<>+448(SB), Z5
+	VMOVUPS winogradWeights<>+512(SB), Z6
+	XORQ    CX, CX
+
+vector:
+	MOVQ          src+32(FP), DX
+	MOVQ          srcCol+56(FP), BX
+	MOVQ          srcPresent+64(FP), SI
+	ADDQ          srcAt+40(FP), DX
+	LEAQ          (DX)(CX*4), DX
+	LEAQ          winogradWeights<>+64(SB), DI
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x00, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x01, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x02, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x03, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x04, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x05, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, (AX)
+	VMOVAPS       Z15, 64(AX)
+	VMOVAPS       Z12, 128(AX)
+	VMOVAPS       Z9, 192(AX)
+	VMOVAPS       Z8, 256(AX)
+	VMOVAPS       Z13, 320(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x08, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x09, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x0a, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x0b, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x0c, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x0d, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, 384(AX)
+	VMOVAPS       Z15, 448(AX)
+	VMOVAPS       Z12, 512(AX)
+	VMOVAPS       Z9, 576(AX)
+	VMOVAPS       Z8, 640(AX)
+	VMOVAPS       Z13, 704(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x10, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x11, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x12, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x13, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x14, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x15, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, 768(AX)
+	VMOVAPS       Z15, 832(AX)
+	VMOVAPS       Z12, 896(AX)
+	VMOVAPS       Z9, 960(AX)
+	VMOVAPS       Z8, 1024(AX)
+	VMOVAPS       Z13, 1088(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x18, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x19, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x1a, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x1b, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x1c, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x1d, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, 1152(AX)
+	VMOVAPS       Z15, 1216(AX)
+	VMOVAPS       Z12, 1280(AX)
+	VMOVAPS       Z9, 1344(AX)
+	VMOVAPS       Z8, 1408(AX)
+	VMOVAPS       Z13, 1472(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x20, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x21, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x22, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x23, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x24, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x25, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, 1536(AX)
+	VMOVAPS       Z15, 1600(AX)
+	VMOVAPS       Z12, 1664(AX)
+	VMOVAPS       Z9, 1728(AX)
+	VMOVAPS       Z8, 1792(AX)
+	VMOVAPS       Z13, 1856(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          DX, R8
+	MOVQ          R8, R9
+	BTQ           $0x28, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z7
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x29, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z8
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x2a, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z9
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x2b, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z10
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x2c, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z11
+	ADDQ          BX, R8
+	MOVQ          R8, R9
+	BTQ           $0x2d, SI
+	CMOVQCC       DI, R9
+	VMOVUPS       (R9), Z12
+	ADDQ          BX, R8
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	VMOVAPS       Z7, 1920(AX)
+	VMOVAPS       Z15, 1984(AX)
+	VMOVAPS       Z12, 2048(AX)
+	VMOVAPS       Z9, 2112(AX)
+	VMOVAPS       Z8, 2176(AX)
+	VMOVAPS       Z13, 2240(AX)
+	ADDQ          srcRow+48(FP), DX
+	MOVQ          dst+0(FP), DX
+	MOVQ          dstRow+8(FP), BX
+	LEAQ          (DX)(CX*2), DX
+	VMOVUPS       (AX), Z7
+	VMOVUPS       384(AX), Z8
+	VMOVUPS       768(AX), Z9
+	VMOVUPS       1152(AX), Z10
+	VMOVUPS       1536(AX), Z11
+	VMOVUPS       1920(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	VMOVUPS       64(AX), Z7
+	VMOVUPS       448(AX), Z8
+	VMOVUPS       832(AX), Z9
+	VMOVUPS       1216(AX), Z10
+	VMOVUPS       1600(AX), Z11
+	VMOVUPS       1984(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	VMOVUPS       128(AX), Z7
+	VMOVUPS       512(AX), Z8
+	VMOVUPS       896(AX), Z9
+	VMOVUPS       1280(AX), Z10
+	VMOVUPS       1664(AX), Z11
+	VMOVUPS       2048(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	VMOVUPS       192(AX), Z7
+	VMOVUPS       576(AX), Z8
+	VMOVUPS       960(AX), Z9
+	VMOVUPS       1344(AX), Z10
+	VMOVUPS       1728(AX), Z11
+	VMOVUPS       2112(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	VMOVUPS       256(AX), Z7
+	VMOVUPS       640(AX), Z8
+	VMOVUPS       1024(AX), Z9
+	VMOVUPS       1408(AX), Z10
+	VMOVUPS       1792(AX), Z11
+	VMOVUPS       2176(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	VMOVUPS       320(AX), Z7
+	VMOVUPS       704(AX), Z8
+	VMOVUPS       1088(AX), Z9
+	VMOVUPS       1472(AX), Z10
+	VMOVUPS       1856(AX), Z11
+	VMOVUPS       2240(AX), Z12
+	VMOVAPS       Z7, Z7
+	VFMADD231PS   Z0, Z9, Z7
+	VADDPS        Z11, Z7, Z7
+	VMOVAPS       Z8, Z13
+	VFMADD231PS   Z0, Z10, Z13
+	VADDPS        Z12, Z13, Z13
+	VMOVAPS       Z11, Z12
+	VFMADD231PS   Z2, Z9, Z12
+	VMULPS        Z1, Z8, Z14
+	VFMADD231PS   Z3, Z10, Z14
+	VADDPS        Z14, Z12, Z15
+	VSUBPS        Z14, Z12, Z12
+	VMOVAPS       Z11, Z11
+	VFMADD231PS   Z6, Z9, Z11
+	VMULPS        Z5, Z8, Z8
+	VFMADD231PS   Z4, Z10, Z8
+	VADDPS        Z8, Z11, Z9
+	VSUBPS        Z8, Z11, Z8
+	MOVQ          DX, SI
+	LONG $0x487ef262; WORD $0xff72 // VCVTNEPS2BF16 Z7, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xff72 // VCVTNEPS2BF16 Z15, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfc72 // VCVTNEPS2BF16 Z12, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf972 // VCVTNEPS2BF16 Z9, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xf872 // VCVTNEPS2BF16 Z8, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	LONG $0x487ed262; WORD $0xfd72 // VCVTNEPS2BF16 Z13, Y7
+	VMOVUPS       Y7, (SI)
+	ADDQ          BX, SI
+	ADDQ          dstCol+16(FP), DX
+	ADDQ          $0x10, CX
+	CMPQ          CX, width+24(FP)
+	JL            vector
+	VZEROUPPER
+	RET
+
+// func winogradInputPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)
+// Requires: AVX, AVX512BF16, AVX512BW, AVX512F, CMOV
+TEXT ·winogradInputPairBF16AVX512(SB), $4672-112
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+128(SB), Z0
+	VMOVUPS winogradWeights<>+192(SB), Z1
+	VMOVUPS winogradWeights<>+256(SB), Z2
+	VMOVUPS winogradWeights<>+320(SB), Z3
+	VMOVUPS winogradWeights<>+384(SB), Z4
+	VMOVUPS winogradWeights<>+448(SB), Z5
+	VMOVUPS winogradWeights<>+512(SB), Z6
+	VMOVUPS pairOrder<>+0(SB), Z7
+	XORQ    CX, CX
+
+vector:
+	MOVQ           first+32(FP), DX
+	MOVQ           firstCol+56(FP), BX
+	MOVQ           firstPresent+64(FP), SI
+	ADDQ           firstAt+40(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x03, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x04, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x05, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, (AX)
+	VMOVAPS        Z16, 64(AX)
+	VMOVAPS        Z13, 128(AX)
+	VMOVAPS        Z10, 192(AX)
+	VMOVAPS        Z9, 256(AX)
+	VMOVAPS        Z14, 320(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 384(AX)
+	VMOVAPS        Z16, 448(AX)
+	VMOVAPS        Z13, 512(AX)
+	VMOVAPS        Z10, 576(AX)
+	VMOVAPS        Z9, 640(AX)
+	VMOVAPS        Z14, 704(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x13, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x14, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x15, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 768(AX)
+	VMOVAPS        Z16, 832(AX)
+	VMOVAPS        Z13, 896(AX)
+	VMOVAPS        Z10, 960(AX)
+	VMOVAPS        Z9, 1024(AX)
+	VMOVAPS        Z14, 1088(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x18, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x19, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 1152(AX)
+	VMOVAPS        Z16, 1216(AX)
+	VMOVAPS        Z13, 1280(AX)
+	VMOVAPS        Z10, 1344(AX)
+	VMOVAPS        Z9, 1408(AX)
+	VMOVAPS        Z14, 1472(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x20, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x21, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x22, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x23, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x24, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x25, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 1536(AX)
+	VMOVAPS        Z16, 1600(AX)
+	VMOVAPS        Z13, 1664(AX)
+	VMOVAPS        Z10, 1728(AX)
+	VMOVAPS        Z9, 1792(AX)
+	VMOVAPS        Z14, 1856(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x28, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x29, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 1920(AX)
+	VMOVAPS        Z16, 1984(AX)
+	VMOVAPS        Z13, 2048(AX)
+	VMOVAPS        Z10, 2112(AX)
+	VMOVAPS        Z9, 2176(AX)
+	VMOVAPS        Z14, 2240(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           second+72(FP), DX
+	MOVQ           secondCol+96(FP), BX
+	MOVQ           secondPresent+104(FP), SI
+	ADDQ           secondAt+80(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x03, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x04, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x05, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 2304(AX)
+	VMOVAPS        Z16, 2368(AX)
+	VMOVAPS        Z13, 2432(AX)
+	VMOVAPS        Z10, 2496(AX)
+	VMOVAPS        Z9, 2560(AX)
+	VMOVAPS        Z14, 2624(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 2688(AX)
+	VMOVAPS        Z16, 2752(AX)
+	VMOVAPS        Z13, 2816(AX)
+	VMOVAPS        Z10, 2880(AX)
+	VMOVAPS        Z9, 2944(AX)
+	VMOVAPS        Z14, 3008(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x13, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x14, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x15, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 3072(AX)
+	VMOVAPS        Z16, 3136(AX)
+	VMOVAPS        Z13, 3200(AX)
+	VMOVAPS        Z10, 3264(AX)
+	VMOVAPS        Z9, 3328(AX)
+	VMOVAPS        Z14, 3392(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x18, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x19, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 3456(AX)
+	VMOVAPS        Z16, 3520(AX)
+	VMOVAPS        Z13, 3584(AX)
+	VMOVAPS        Z10, 3648(AX)
+	VMOVAPS        Z9, 3712(AX)
+	VMOVAPS        Z14, 3776(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x20, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x21, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x22, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x23, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x24, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x25, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 3840(AX)
+	VMOVAPS        Z16, 3904(AX)
+	VMOVAPS        Z13, 3968(AX)
+	VMOVAPS        Z10, 4032(AX)
+	VMOVAPS        Z9, 4096(AX)
+	VMOVAPS        Z14, 4160(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x28, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x29, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z11
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2c, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z12
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x2d, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z13
+	ADDQ           BX, R8
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVAPS        Z8, 4224(AX)
+	VMOVAPS        Z16, 4288(AX)
+	VMOVAPS        Z13, 4352(AX)
+	VMOVAPS        Z10, 4416(AX)
+	VMOVAPS        Z9, 4480(AX)
+	VMOVAPS        Z14, 4544(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           dst+0(FP), DX
+	MOVQ           dstRow+8(FP), BX
+	LEAQ           (DX)(CX*4), DX
+	VMOVUPS        (AX), Z8
+	VMOVUPS        384(AX), Z9
+	VMOVUPS        768(AX), Z10
+	VMOVUPS        1152(AX), Z11
+	VMOVUPS        1536(AX), Z12
+	VMOVUPS        1920(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2304(AX), Z11
+	VMOVUPS        2688(AX), Z12
+	VMOVUPS        3072(AX), Z15
+	VMOVUPS        3456(AX), Z17
+	VMOVUPS        3840(AX), Z18
+	VMOVUPS        4224(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        64(AX), Z8
+	VMOVUPS        448(AX), Z9
+	VMOVUPS        832(AX), Z10
+	VMOVUPS        1216(AX), Z11
+	VMOVUPS        1600(AX), Z12
+	VMOVUPS        1984(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2368(AX), Z11
+	VMOVUPS        2752(AX), Z12
+	VMOVUPS        3136(AX), Z15
+	VMOVUPS        3520(AX), Z17
+	VMOVUPS        3904(AX), Z18
+	VMOVUPS        4288(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        128(AX), Z8
+	VMOVUPS        512(AX), Z9
+	VMOVUPS        896(AX), Z10
+	VMOVUPS        1280(AX), Z11
+	VMOVUPS        1664(AX), Z12
+	VMOVUPS        2048(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2432(AX), Z11
+	VMOVUPS        2816(AX), Z12
+	VMOVUPS        3200(AX), Z15
+	VMOVUPS        3584(AX), Z17
+	VMOVUPS        3968(AX), Z18
+	VMOVUPS        4352(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        192(AX), Z8
+	VMOVUPS        576(AX), Z9
+	VMOVUPS        960(AX), Z10
+	VMOVUPS        1344(AX), Z11
+	VMOVUPS        1728(AX), Z12
+	VMOVUPS        2112(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2496(AX), Z11
+	VMOVUPS        2880(AX), Z12
+	VMOVUPS        3264(AX), Z15
+	VMOVUPS        3648(AX), Z17
+	VMOVUPS        4032(AX), Z18
+	VMOVUPS        4416(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        256(AX), Z8
+	VMOVUPS        640(AX), Z9
+	VMOVUPS        1024(AX), Z10
+	VMOVUPS        1408(AX), Z11
+	VMOVUPS        1792(AX), Z12
+	VMOVUPS        2176(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2560(AX), Z11
+	VMOVUPS        2944(AX), Z12
+	VMOVUPS        3328(AX), Z15
+	VMOVUPS        3712(AX), Z17
+	VMOVUPS        4096(AX), Z18
+	VMOVUPS        4480(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        320(AX), Z8
+	VMOVUPS        704(AX), Z9
+	VMOVUPS        1088(AX), Z10
+	VMOVUPS        1472(AX), Z11
+	VMOVUPS        1856(AX), Z12
+	VMOVUPS        2240(AX), Z13
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z0, Z10, Z8
+	VADDPS         Z12, Z8, Z8
+	VMOVAPS        Z9, Z14
+	VFMADD231PS    Z0, Z11, Z14
+	VADDPS         Z13, Z14, Z14
+	VMOVAPS        Z12, Z13
+	VFMADD231PS    Z2, Z10, Z13
+	VMULPS         Z1, Z9, Z15
+	VFMADD231PS    Z3, Z11, Z15
+	VADDPS         Z15, Z13, Z16
+	VSUBPS         Z15, Z13, Z13
+	VMOVAPS        Z12, Z12
+	VFMADD231PS    Z6, Z10, Z12
+	VMULPS         Z5, Z9, Z9
+	VFMADD231PS    Z4, Z11, Z9
+	VADDPS         Z9, Z12, Z10
+	VSUBPS         Z9, Z12, Z9
+	VMOVUPS        2624(AX), Z11
+	VMOVUPS        3008(AX), Z12
+	VMOVUPS        3392(AX), Z15
+	VMOVUPS        3776(AX), Z17
+	VMOVUPS        4160(AX), Z18
+	VMOVUPS        4544(AX), Z19
+	VMOVAPS        Z11, Z11
+	VFMADD231PS    Z0, Z15, Z11
+	VADDPS         Z18, Z11, Z11
+	VMOVAPS        Z12, Z20
+	VFMADD231PS    Z0, Z17, Z20
+	VADDPS         Z19, Z20, Z20
+	VMOVAPS        Z18, Z19
+	VFMADD231PS    Z2, Z15, Z19
+	VMULPS         Z1, Z12, Z21
+	VFMADD231PS    Z3, Z17, Z21
+	VADDPS         Z21, Z19, Z22
+	VSUBPS         Z21, Z19, Z19
+	VMOVAPS        Z18, Z18
+	VFMADD231PS    Z6, Z15, Z18
+	VMULPS         Z5, Z12, Z12
+	VFMADD231PS    Z4, Z17, Z12
+	VADDPS         Z12, Z18, Z15
+	VSUBPS         Z12, Z18, Z12
+	MOVQ           DX, SI
+	LONG $0x48275262; WORD $0xc072 // VCVTNE2PS2BF16 Z8, Z11, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x404f3262; WORD $0xc072 // VCVTNE2PS2BF16 Z16, Z22, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xc572 // VCVTNE2PS2BF16 Z13, Z19, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc272 // VCVTNE2PS2BF16 Z10, Z15, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x481f5262; WORD $0xc172 // VCVTNE2PS2BF16 Z9, Z12, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xc672 // VCVTNE2PS2BF16 Z14, Z20, Z8
+	VPERMW         Z8, Z7, Z8
+	VMOVUPS        Z8, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	ADDQ           $0x10, CX
+	CMPQ           CX, width+24(FP)
+	JL             vector
+	VZEROUPPER
+	RET
+
+// func winogradFilterPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)
+// Requires: AVX, AVX512BF16, AVX512BW, AVX512F, CMOV
+TEXT ·winogradFilterPairBF16AVX512(SB), $2368-112
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+576(SB), Z0
+	VMOVUPS winogradWeights<>+640(SB), Z1
+	VMOVUPS winogradWeights<>+704(SB), Z2
+	VMOVUPS winogradWeights<>+768(SB), Z3
+	VMOVUPS winogradWeights<>+832(SB), Z3
+	VMOVUPS winogradWeights<>+896(SB), Z4
+	VMOVUPS winogradWeights<>+960(SB), Z5
+	VMOVUPS winogradWeights<>+1024(SB), Z6
+	VMOVUPS pairOrder<>+0(SB), Z6
+	XORQ    CX, CX
+
+vector:
+	MOVQ           first+32(FP), DX
+	MOVQ           firstCol+56(FP), BX
+	MOVQ           firstPresent+64(FP), SI
+	ADDQ           firstAt+40(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, (AX)
+	VMOVAPS        Z14, 64(AX)
+	VMOVAPS        Z12, 128(AX)
+	VMOVAPS        Z9, 192(AX)
+	VMOVAPS        Z7, 256(AX)
+	VMOVAPS        Z11, 320(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, 384(AX)
+	VMOVAPS        Z14, 448(AX)
+	VMOVAPS        Z12, 512(AX)
+	VMOVAPS        Z9, 576(AX)
+	VMOVAPS        Z7, 640(AX)
+	VMOVAPS        Z11, 704(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, 768(AX)
+	VMOVAPS        Z14, 832(AX)
+	VMOVAPS        Z12, 896(AX)
+	VMOVAPS        Z9, 960(AX)
+	VMOVAPS        Z7, 1024(AX)
+	VMOVAPS        Z11, 1088(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           second+72(FP), DX
+	MOVQ           secondCol+96(FP), BX
+	MOVQ           secondPresent+104(FP), SI
+	ADDQ           secondAt+80(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, 1152(AX)
+	VMOVAPS        Z14, 1216(AX)
+	VMOVAPS        Z12, 1280(AX)
+	VMOVAPS        Z9, 1344(AX)
+	VMOVAPS        Z7, 1408(AX)
+	VMOVAPS        Z11, 1472(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, 1536(AX)
+	VMOVAPS        Z14, 1600(AX)
+	VMOVAPS        Z12, 1664(AX)
+	VMOVAPS        Z9, 1728(AX)
+	VMOVAPS        Z7, 1792(AX)
+	VMOVAPS        Z11, 1856(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z10, 1920(AX)
+	VMOVAPS        Z14, 1984(AX)
+	VMOVAPS        Z12, 2048(AX)
+	VMOVAPS        Z9, 2112(AX)
+	VMOVAPS        Z7, 2176(AX)
+	VMOVAPS        Z11, 2240(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           dst+0(FP), DX
+	MOVQ           dstRow+8(FP), BX
+	LEAQ           (DX)(CX*4), DX
+	VMOVUPS        (AX), Z7
+	VMOVUPS        384(AX), Z8
+	VMOVUPS        768(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1152(AX), Z8
+	VMOVUPS        1536(AX), Z13
+	VMOVUPS        1920(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        64(AX), Z7
+	VMOVUPS        448(AX), Z8
+	VMOVUPS        832(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1216(AX), Z8
+	VMOVUPS        1600(AX), Z13
+	VMOVUPS        1984(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        128(AX), Z7
+	VMOVUPS        512(AX), Z8
+	VMOVUPS        896(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1280(AX), Z8
+	VMOVUPS        1664(AX), Z13
+	VMOVUPS        2048(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        192(AX), Z7
+	VMOVUPS        576(AX), Z8
+	VMOVUPS        960(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1344(AX), Z8
+	VMOVUPS        1728(AX), Z13
+	VMOVUPS        2112(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        256(AX), Z7
+	VMOVUPS        640(AX), Z8
+	VMOVUPS        1024(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1408(AX), Z8
+	VMOVUPS        1792(AX), Z13
+	VMOVUPS        2176(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        320(AX), Z7
+	VMOVUPS        704(AX), Z8
+	VMOVUPS        1088(AX), Z9
+	VMOVAPS        Z7, Z10
+	VMOVAPS        Z9, Z11
+	VMULPS         Z0, Z7, Z12
+	VFMADD231PS    Z2, Z9, Z12
+	VMULPS         Z1, Z8, Z13
+	VADDPS         Z13, Z12, Z14
+	VSUBPS         Z13, Z12, Z12
+	VMULPS         Z3, Z7, Z7
+	VFMADD231PS    Z5, Z9, Z7
+	VMULPS         Z4, Z8, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1472(AX), Z8
+	VMOVUPS        1856(AX), Z13
+	VMOVUPS        2240(AX), Z15
+	VMOVAPS        Z8, Z16
+	VMOVAPS        Z15, Z17
+	VMULPS         Z0, Z8, Z18
+	VFMADD231PS    Z2, Z15, Z18
+	VMULPS         Z1, Z13, Z19
+	VADDPS         Z19, Z18, Z20
+	VSUBPS         Z19, Z18, Z18
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z15, Z8
+	VMULPS         Z4, Z13, Z13
+	VADDPS         Z13, Z8, Z15
+	VSUBPS         Z13, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x407f5262; WORD $0xd272 // VCVTNE2PS2BF16 Z10, Z16, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x405f5262; WORD $0xd672 // VCVTNE2PS2BF16 Z14, Z20, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x406f5262; WORD $0xd472 // VCVTNE2PS2BF16 Z12, Z18, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x48075262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z15, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x4077d262; WORD $0xfb72 // VCVTNE2PS2BF16 Z11, Z17, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	ADDQ           $0x10, CX
+	CMPQ           CX, width+24(FP)
+	JL             vector
+	VZEROUPPER
+	RET
+
+// func winogradOutputGradientPairBF16AVX512(dst *float32, dstRow int, dstCol int, width int, first *float32, firstAt int, firstRow int, firstCol int, firstPresent uint64, second *float32, secondAt int, secondRow int, secondCol int, secondPresent uint64)
+// Requires: AVX, AVX512BF16, AVX512BW, AVX512F, CMOV
+TEXT ·winogradOutputGradientPairBF16AVX512(SB), $3136-112
+	LEAQ    63(SP), AX
+	ANDQ    $-64, AX
+	VMOVUPS winogradWeights<>+320(SB), Z0
+	VMOVUPS winogradWeights<>+1088(SB), Z1
+	VMOVUPS winogradWeights<>+1152(SB), Z2
+	VMOVUPS winogradWeights<>+448(SB), Z3
+	VMOVUPS winogradWeights<>+1216(SB), Z3
+	VMOVUPS winogradWeights<>+384(SB), Z3
+	VMOVUPS winogradWeights<>+1280(SB), Z4
+	VMOVUPS winogradWeights<>+1344(SB), Z5
+	VMOVUPS winogradWeights<>+192(SB), Z6
+	VMOVUPS winogradWeights<>+1408(SB), Z6
+	VMOVUPS pairOrder<>+0(SB), Z6
+	XORQ    CX, CX
+
+vector:
+	MOVQ           first+32(FP), DX
+	MOVQ           firstCol+56(FP), BX
+	MOVQ           firstPresent+64(FP), SI
+	ADDQ           firstAt+40(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x03, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, (AX)
+	VMOVAPS        Z15, 64(AX)
+	VMOVAPS        Z13, 128(AX)
+	VMOVAPS        Z9, 192(AX)
+	VMOVAPS        Z7, 256(AX)
+	VMOVAPS        Z12, 320(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 384(AX)
+	VMOVAPS        Z15, 448(AX)
+	VMOVAPS        Z13, 512(AX)
+	VMOVAPS        Z9, 576(AX)
+	VMOVAPS        Z7, 640(AX)
+	VMOVAPS        Z12, 704(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x13, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 768(AX)
+	VMOVAPS        Z15, 832(AX)
+	VMOVAPS        Z13, 896(AX)
+	VMOVAPS        Z9, 960(AX)
+	VMOVAPS        Z7, 1024(AX)
+	VMOVAPS        Z12, 1088(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x18, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x19, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 1152(AX)
+	VMOVAPS        Z15, 1216(AX)
+	VMOVAPS        Z13, 1280(AX)
+	VMOVAPS        Z9, 1344(AX)
+	VMOVAPS        Z7, 1408(AX)
+	VMOVAPS        Z12, 1472(AX)
+	ADDQ           firstRow+48(FP), DX
+	MOVQ           second+72(FP), DX
+	MOVQ           secondCol+96(FP), BX
+	MOVQ           secondPresent+104(FP), SI
+	ADDQ           secondAt+80(FP), DX
+	LEAQ           (DX)(CX*4), DX
+	LEAQ           winogradWeights<>+64(SB), DI
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x00, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x01, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x02, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x03, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 1536(AX)
+	VMOVAPS        Z15, 1600(AX)
+	VMOVAPS        Z13, 1664(AX)
+	VMOVAPS        Z9, 1728(AX)
+	VMOVAPS        Z7, 1792(AX)
+	VMOVAPS        Z12, 1856(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x08, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x09, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x0b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 1920(AX)
+	VMOVAPS        Z15, 1984(AX)
+	VMOVAPS        Z13, 2048(AX)
+	VMOVAPS        Z9, 2112(AX)
+	VMOVAPS        Z7, 2176(AX)
+	VMOVAPS        Z12, 2240(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x10, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x11, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x12, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x13, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 2304(AX)
+	VMOVAPS        Z15, 2368(AX)
+	VMOVAPS        Z13, 2432(AX)
+	VMOVAPS        Z9, 2496(AX)
+	VMOVAPS        Z7, 2560(AX)
+	VMOVAPS        Z12, 2624(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           DX, R8
+	MOVQ           R8, R9
+	BTQ            $0x18, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z7
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x19, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z8
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1a, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z9
+	ADDQ           BX, R8
+	MOVQ           R8, R9
+	BTQ            $0x1b, SI
+	CMOVQCC        DI, R9
+	VMOVUPS        (R9), Z10
+	ADDQ           BX, R8
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVAPS        Z11, 2688(AX)
+	VMOVAPS        Z15, 2752(AX)
+	VMOVAPS        Z13, 2816(AX)
+	VMOVAPS        Z9, 2880(AX)
+	VMOVAPS        Z7, 2944(AX)
+	VMOVAPS        Z12, 3008(AX)
+	ADDQ           secondRow+88(FP), DX
+	MOVQ           dst+0(FP), DX
+	MOVQ           dstRow+8(FP), BX
+	LEAQ           (DX)(CX*4), DX
+	VMOVUPS        (AX), Z7
+	VMOVUPS        384(AX), Z8
+	VMOVUPS        768(AX), Z9
+	VMOVUPS        1152(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1536(AX), Z8
+	VMOVUPS        1920(AX), Z10
+	VMOVUPS        2304(AX), Z14
+	VMOVUPS        2688(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        64(AX), Z7
+	VMOVUPS        448(AX), Z8
+	VMOVUPS        832(AX), Z9
+	VMOVUPS        1216(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1600(AX), Z8
+	VMOVUPS        1984(AX), Z10
+	VMOVUPS        2368(AX), Z14
+	VMOVUPS        2752(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        128(AX), Z7
+	VMOVUPS        512(AX), Z8
+	VMOVUPS        896(AX), Z9
+	VMOVUPS        1280(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1664(AX), Z8
+	VMOVUPS        2048(AX), Z10
+	VMOVUPS        2432(AX), Z14
+	VMOVUPS        2816(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        192(AX), Z7
+	VMOVUPS        576(AX), Z8
+	VMOVUPS        960(AX), Z9
+	VMOVUPS        1344(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1728(AX), Z8
+	VMOVUPS        2112(AX), Z10
+	VMOVUPS        2496(AX), Z14
+	VMOVUPS        2880(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        256(AX), Z7
+	VMOVUPS        640(AX), Z8
+	VMOVUPS        1024(AX), Z9
+	VMOVUPS        1408(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1792(AX), Z8
+	VMOVUPS        2176(AX), Z10
+	VMOVUPS        2560(AX), Z14
+	VMOVUPS        2944(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	VMOVUPS        320(AX), Z7
+	VMOVUPS        704(AX), Z8
+	VMOVUPS        1088(AX), Z9
+	VMOVUPS        1472(AX), Z10
+	VMOVAPS        Z7, Z11
+	VMOVAPS        Z10, Z12
+	VMOVAPS        Z7, Z13
+	VFMADD231PS    Z1, Z9, Z13
+	VMULPS         Z0, Z8, Z14
+	VFMADD231PS    Z2, Z10, Z14
+	VADDPS         Z14, Z13, Z15
+	VSUBPS         Z14, Z13, Z13
+	VMOVAPS        Z7, Z7
+	VFMADD231PS    Z4, Z9, Z7
+	VMULPS         Z3, Z8, Z8
+	VFMADD231PS    Z5, Z10, Z8
+	VADDPS         Z8, Z7, Z9
+	VSUBPS         Z8, Z7, Z7
+	VMOVUPS        1856(AX), Z8
+	VMOVUPS        2240(AX), Z10
+	VMOVUPS        2624(AX), Z14
+	VMOVUPS        3008(AX), Z16
+	VMOVAPS        Z8, Z17
+	VMOVAPS        Z16, Z18
+	VMOVAPS        Z8, Z19
+	VFMADD231PS    Z1, Z14, Z19
+	VMULPS         Z0, Z10, Z20
+	VFMADD231PS    Z2, Z16, Z20
+	VADDPS         Z20, Z19, Z21
+	VSUBPS         Z20, Z19, Z19
+	VMOVAPS        Z8, Z8
+	VFMADD231PS    Z4, Z14, Z8
+	VMULPS         Z3, Z10, Z10
+	VFMADD231PS    Z5, Z16, Z10
+	VADDPS         Z10, Z8, Z14
+	VSUBPS         Z10, Z8, Z8
+	MOVQ           DX, SI
+	LONG $0x40775262; WORD $0xd372 // VCVTNE2PS2BF16 Z11, Z17, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40575262; WORD $0xd772 // VCVTNE2PS2BF16 Z15, Z21, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x40675262; WORD $0xd572 // VCVTNE2PS2BF16 Z13, Z19, Z10
+	VPERMW         Z10, Z6, Z10
+	VMOVUPS        Z10, (SI)
+	ADDQ           BX, SI
+	LONG $0x480f5262; WORD $0xc972 // VCVTNE2PS2BF16 Z9, Z14, Z9
+	VPERMW         Z9, Z6, Z9
+	VMOVUPS        Z9, (SI)
+	ADDQ           BX, SI
+	LONG $0x483ff262; WORD $0xff72 // VCVTNE2PS2BF16 Z7, Z8, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	LONG $0x406fd262; WORD $0xfc72 // VCVTNE2PS2BF16 Z12, Z18, Z7
+	VPERMW         Z7, Z6, Z7
+	VMOVUPS        Z7, (SI)
+	ADDQ           BX, SI
+	ADDQ           dstCol+16(FP), DX
+	ADDQ           $0x10, CX
+	CMPQ           CX, width+24(FP)
+	JL             vector
 	VZEROUPPER
 	RET

@@ -42,7 +42,14 @@ func newLearner(job Job, graph *nn.Graph, outputs []nn.Value, wrtInputs bool) (l
 		stages[backward] = append(stages[backward], gradient.Value)
 		l.optimisers = append(l.optimisers, newOptimiser(gradient.Param))
 	}
-	l.Plan, err = engine.Load(job.Backend, graph, stages[:]...)
+	program, err := engine.Compile(graph, stages[:]...)
+	if err != nil {
+		return nil, err
+	}
+	if !job.Float32 {
+		program.Numbers = engine.BFloat16
+	}
+	l.Plan, err = job.Backend.Load(program)
 	return l, err
 }
 

@@ -42,6 +42,8 @@ type Recipe struct {
 	LearnProjection bool    `json:"learn_projection"`
 	// FitProfile refits the entropy coder to the training images. A learned projection always is.
 	FitProfile bool `json:"fit_profile"`
+	// Float32 forgoes bfloat16 on a processor that has it.
+	Float32 bool `json:"float32"`
 }
 
 // Validate says what is wrong with the recipe.

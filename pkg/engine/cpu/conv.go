@@ -11,36 +11,91 @@ const panelPixels = 96
 
 // convolve takes the filter's Winograd spectrum if it is known already.
 func (p *plan) convolve(out, x, filter nn.Tensor, spectrum []float32, stride int, after epilogue) {
-	if usesWinograd(filter.Shape[0], stride) {
-		if spectrum == nil {
-			spectrum = p.winogradFilter(&p.spectrum, filter)
-		}
-		p.winograd(out, x, spectrum, after)
+	if !usesWinograd(filter.Shape[0], stride) {
+		p.convolveDirectly(out, x, filter, stride, after)
 		return
 	}
-	depth, channels := filter.Shape.Pixels(), out.Shape.Channels()
+	// Winograd's transforms make bfloat16 about four times coarser, which only gradients can afford.
+	f := form{}
+	if spectrum == nil {
+		spectrum = p.winogradFilter(&p.spectrum, filter, f)
+	}
+	p.winograd(out, x, spectrum, f, after)
+}
+
+func (p *plan) convolveDirectly(out, x, filter nn.Tensor, stride int, after epilogue) {
+	depth, channels := p.words(filter.Shape.Pixels()), out.Shape.Channels()
+	weights := p.rightOperand(&p.pairs, filter.Data, channels)
 	parallel.Spans(p.threads, out.Shape.Pixels(), panelPixels, func(worker, start, end int) {
 		p.kernels.Multiply(&kernel.Product{
-			M: end - start, N: channels, K: depth,
-			A: patches(&p.workers[worker], x, filter.Shape[0], stride, start, end), ARow: depth, ACol: 1,
-			B: filter.Data, BRow: channels, C: out.Data[start*channels:], CRow: channels,
+			M: end - start, N: channels, K: depth, Paired: p.paired,
+			A: p.patchRows(&p.workers[worker], windows{x, filter.Shape[0], stride}, start, end), ARow: depth, ACol: 1,
+			B: weights, BRow: channels, C: out.Data[start*channels:], CRow: channels,
 			Bias: after.bias, Addend: from(after.addend, start*channels), ReLU: after.relu,
 		})
 	})
 }
 
-// patches returns a row for each output pixel in [start, end), holding the input values under its filter.
-func patches(scratch *buffer, x nn.Tensor, size, stride, start, end int) []float32 {
-	if size == 1 && stride == 1 {
-		return x.Data[start*x.Shape.Channels():]
+// windows are the squares of x under a filter, one for each output pixel.
+type windows struct {
+	x            nn.Tensor
+	size, stride int
+}
+
+func (w *windows) depth() int { return w.size * w.size * w.x.Shape.Channels() }
+
+// rows returns a row for each output pixel in [start, end), holding its window. Spare must have room for them.
+func (w *windows) rows(spare []float32, start, end int) []float32 {
+	depth := w.depth()
+	if w.size == 1 && w.stride == 1 {
+		return w.x.Data[start*depth : end*depth]
 	}
-	depth, height, width := size*size*x.Shape.Channels(), x.Shape[1]/stride, x.Shape[2]/stride
-	rows := scratch.sized((end - start) * depth)
+	height, width := w.x.Shape[1]/w.stride, w.x.Shape[2]/w.stride
 	for pixel := start; pixel < end; pixel++ {
-		at := corner{pixel / width / height, pixel/width%height*stride - size/2, pixel%width*stride - size/2}
-		gather(rows[(pixel-start)*depth:][:depth], x, at, size)
+		at := corner{pixel / width / height, pixel/width%height*w.stride - w.size/2, pixel%width*w.stride - w.size/2}
+		gather(spare[(pixel-start)*depth:][:depth], w.x, at, w.size)
 	}
-	return rows
+	return spare[:(end-start)*depth]
+}
+
+// roundedPixels is how many windows are gathered at a time to be rounded, so that they never leave the nearest cache.
+const roundedPixels = 4
+
+// patchRows returns the windows of pixels [start, end) as the rows of a left operand.
+func (p *plan) patchRows(scratch *buffer, w windows, start, end int) []float32 {
+	depth := w.depth()
+	if !p.paired {
+		return w.rows(scratch.sized((end-start)*depth), start, end)
+	}
+	memory := scratch.sized((roundedPixels + p.words(end-start)) * depth)
+	spare, pairs := memory[:roundedPixels*depth], memory[roundedPixels*depth:]
+	for at := start; at < end; at += roundedPixels {
+		p.kernels.Narrow(pairs[(at-start)*depth/2:], w.rows(spare, at, min(at+roundedPixels, end)))
+	}
+	return pairs
+}
+
+// overPixels returns the product windowsᵀ·grad over pixels [start, end), without its result.
+func (p *plan) overPixels(scratch *buffer, w windows, grad nn.Tensor, start, end int) kernel.Product {
+	depth, channels := w.depth(), grad.Shape.Channels()
+	product := kernel.Product{
+		M: depth, N: channels, K: p.words(end - start), Paired: p.paired,
+		ARow: 1, ACol: depth, B: grad.Data[start*channels : end*channels], BRow: channels,
+	}
+	if !p.paired {
+		product.A = p.patchRows(scratch, w, start, end)
+		return product
+	}
+	product.ACol = planeStride(1, depth)
+	memory := scratch.sized(roundedPixels*depth + product.K*(channels+product.ACol))
+	spare, grads := memory[:roundedPixels*depth], memory[roundedPixels*depth:]
+	product.A = grads[product.K*channels:]
+	for at := start; at < end; at += roundedPixels {
+		p.kernels.PairRows(product.A[(at-start)/2*product.ACol:], product.ACol, w.rows(spare, at, min(at+roundedPixels, end)), depth)
+	}
+	p.kernels.PairRows(grads, channels, product.B, channels)
+	product.B = grads
+	return product
 }
 
 // corner is the top left of a square of pixels, which may reach outside its image.
@@ -73,10 +128,20 @@ func (p *plan) inputGradient(out, grad, filter nn.Tensor, stride int, after epil
 	parallel.For(p.threads, size*size, func(_, tap int) {
 		kernel.Transpose(reversed.Data[(size*size-1-tap)*inputs*outputs:], filter.Data[tap*inputs*outputs:], inputs, outputs)
 	})
-	if stride == 1 {
-		p.convolve(out, grad, reversed, nil, 1, after)
-		return
+	switch {
+	case usesWinograd(size, stride):
+		p.winograd(out, grad, p.winogradFilter(&p.spectrum, reversed, p.form), p.form, after)
+	case stride == 1:
+		p.convolveDirectly(out, grad, reversed, 1, after)
+	default:
+		p.spread(out, grad, reversed, stride, after)
 	}
+}
+
+// spread computes a strided convolution's input gradient.
+func (p *plan) spread(out, grad, reversed nn.Tensor, stride int, after epilogue) {
+	inputs := out.Shape.Channels()
+	grad.Data, reversed.Data = p.leftOperand(&p.shared, grad.Data), p.rightOperand(&p.pairs, reversed.Data, inputs)
 	finish, rowValues := p.inPlace(out, after), out.Shape[2]*inputs
 	parallel.For(p.threads, out.Shape[0]*out.Shape[1], func(_, line int) {
 		p.spreadRow(out.Data[line*rowValues:][:rowValues], grad, reversed, line/out.Shape[1], line%out.Shape[1], stride)
@@ -86,9 +151,9 @@ func (p *plan) inputGradient(out, grad, filter nn.Tensor, stride int, after epil
 	})
 }
 
-// spreadRow computes one row of a strided convolution's input gradient. Each tap reaches every stride-th pixel of it.
+// spreadRow computes one row of it, from operands in the plan's form. Each tap reaches every stride-th pixel of it.
 func (p *plan) spreadRow(dst []float32, grad, reversed nn.Tensor, image, row, stride int) {
-	size, outputs, inputs := reversed.Shape[0], reversed.Shape[2], reversed.Shape[3]
+	size, outputs, inputs := reversed.Shape[0], p.words(reversed.Shape[2]), reversed.Shape[3]
 	height, width := grad.Shape[1], grad.Shape[2]
 	clear(dst)
 	for i := range size {
@@ -104,7 +169,7 @@ func (p *plan) spreadRow(dst []float32, grad, reversed nn.Tensor, image, row, st
 			}
 			target := dst[(first*stride+shift)*inputs:]
 			p.kernels.Multiply(&kernel.Product{
-				M: end - first, N: inputs, K: outputs,
+				M: end - first, N: inputs, K: outputs, Paired: p.paired,
 				A: grad.Data[((image*height+reach/stride)*width+first)*outputs:], ARow: outputs, ACol: 1,
 				B: reversed.Data[(i*size+j)*outputs*inputs:], BRow: inputs, C: target, CRow: stride * inputs, Addend: target,
 			})
@@ -118,20 +183,20 @@ func (p *plan) filterGradient(out, x, grad nn.Tensor, stride int) {
 		return
 	}
 	// The parts depend on the shape alone, so the order of summing does not depend on the threads.
-	const maxParts, minPartPixels = 16, 512
-	pixels, depth, channels := grad.Shape.Pixels(), out.Shape.Pixels(), out.Shape.Channels()
-	partPixels := max(minPartPixels, (pixels+maxParts-1)/maxParts)
+	const maxParts, minPartPixels = 8, 6 * panelPixels
+	pixels, panel := grad.Shape.Pixels(), panelPixels
+	if p.paired {
+		panel *= 2
+	}
+	partPixels := evenShare(pixels, max(minPartPixels, (pixels+maxParts-1)/maxParts), 1)
 	partials := p.shared.sized((pixels + partPixels - 1) / partPixels * len(out.Data))
 	parallel.Spans(p.threads, pixels, partPixels, func(worker, first, last int) {
 		sum := partials[first/partPixels*len(out.Data):]
 		var sofar []float32
-		for start := first; start < last; start += panelPixels {
-			end := min(start+panelPixels, last)
-			p.kernels.Multiply(&kernel.Product{
-				M: depth, N: channels, K: end - start,
-				A: patches(&p.workers[worker], x, out.Shape[0], stride, start, end), ARow: 1, ACol: depth,
-				B: grad.Data[start*channels:], BRow: channels, C: sum, CRow: channels, Addend: sofar,
-			})
+		for start := first; start < last; start += panel {
+			product := p.overPixels(&p.workers[worker], windows{x, out.Shape[0], stride}, grad, start, min(start+panel, last))
+			product.C, product.CRow, product.Addend = sum, product.N, sofar
+			p.kernels.Multiply(&product)
 			sofar = sum
 		}
 	})

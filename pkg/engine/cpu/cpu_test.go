@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/enginetest"
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/nn"
@@ -17,11 +18,28 @@ func TestOpSuite(t *testing.T) {
 	}
 }
 
-func TestResultsDoNotDependOnThreads(t *testing.T) {
+func TestOpSuiteInBFloat16(t *testing.T) {
+	worst := enginetest.RunBFloat16(t, New(3))
+	if granted := worst > 1e-3; granted != kernel.Best().HasBFloat16() {
+		t.Errorf("the worst error is %v, on a processor where bfloat16 is %v", worst, kernel.Best().HasBFloat16())
+	}
+}
+
+func inEachFloat(t *testing.T, test func(t *testing.T, backend func(threads int) engine.Backend)) {
+	for _, numbers := range []engine.Numbers{engine.Float32, engine.BFloat16} {
+		t.Run(numbers.String(), func(t *testing.T) {
+			test(t, func(threads int) engine.Backend { return enginetest.Wishing(New(threads), numbers) })
+		})
+	}
+}
+
+func TestResultsDoNotDependOnThreads(t *testing.T) { inEachFloat(t, requireSameOnAnyThreads) }
+
+func requireSameOnAnyThreads(t *testing.T, backend func(threads int) engine.Backend) {
 	for _, c := range enginetest.Cases() {
 		network := c.Build(t, true)
-		want := network.Run(t, network.Load(t, New(1)))
-		for i, got := range network.Run(t, network.Load(t, New(5))) {
+		want := network.Run(t, network.Load(t, backend(1)))
+		for i, got := range network.Run(t, network.Load(t, backend(5))) {
 			if !slices.Equal(got.Data, want[i].Data) {
 				t.Errorf("%s: output %d differs", c.Name, i)
 			}
@@ -29,14 +47,16 @@ func TestResultsDoNotDependOnThreads(t *testing.T) {
 	}
 }
 
+func TestStepsStayWithinTheirTensors(t *testing.T) { inEachFloat(t, requireStepsWithinTensors) }
+
 // NaNs fill the arena and the scratch memory: one that is read spoils a result, and the gaps must keep theirs.
-func TestStepsStayWithinTheirTensors(t *testing.T) {
+func requireStepsWithinTensors(t *testing.T, backend func(threads int) engine.Backend) {
 	nan := float32(math.NaN())
 	for _, c := range enginetest.Cases() {
 		network := c.Build(t, true)
-		p := network.Load(t, New(2)).(*plan)
+		p := network.Load(t, backend(2)).(*plan)
 		want := network.Run(t, p)
-		for _, memory := range append(p.workers, p.arena, p.shared, p.filter, p.spectrum) {
+		for _, memory := range append(p.workers, p.arena, p.shared, p.filter, p.spectrum, p.pairs) {
 			copy(memory, slices.Repeat([]float32{nan}, len(memory)))
 		}
 		for i, got := range network.Run(t, p) {

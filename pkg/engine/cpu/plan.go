@@ -32,7 +32,7 @@ func (b backend) Name() string { return fmt.Sprintf("cpu (%v, %d threads)", b.ke
 
 func (b backend) Load(program *engine.Program) (engine.Plan, error) {
 	p := &plan{
-		backend: b, program: program,
+		backend: b, program: program, form: form{program.Numbers == engine.BFloat16 && b.kernels.HasBFloat16()},
 		tensors: make([]nn.Tensor, len(program.Slots)), packed: map[engine.Slot][]float32{}, workers: make([]buffer, b.threads),
 	}
 	var constantFilters []engine.Slot
@@ -45,7 +45,7 @@ func (b backend) Load(program *engine.Program) (engine.Plan, error) {
 		}
 	}
 	for _, slot := range constantFilters {
-		p.packed[slot] = p.winogradFilter(new(buffer), program.Slots[slot].Weight)
+		p.packed[slot] = p.winogradFilter(new(buffer), program.Slots[slot].Weight, form{})
 	}
 	return p, nil
 }
@@ -63,6 +63,7 @@ func (b *buffer) sized(n int) []float32 {
 
 type plan struct {
 	backend
+	form
 	program *engine.Program
 	inputs  []nn.Shape
 	tensors []nn.Tensor
@@ -71,6 +72,7 @@ type plan struct {
 	arena            buffer
 	workers          []buffer // private to each worker
 	filter, spectrum buffer   // a variable filter, transposed and transformed for one step, or a few numbers per channel
+	pairs            buffer   // a filter in bfloat16, for one step
 	shared           buffer   // what one step's workers hand each other
 	ones, zeros      []float32
 }

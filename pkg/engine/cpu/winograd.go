@@ -53,23 +53,15 @@ func (t *tiling) index(at corner) int {
 	return ((at.image*t.Shape[1]+at.row)*t.Shape[2] + at.col) * t.Shape[3]
 }
 
-// inPlace addresses a square within the tensor, if all of it lies inside.
-func (t *tiling) inPlace(at corner, side int) (kernel.Square, bool) {
-	if at.row < 0 || at.col < 0 || at.row+side > t.Shape[1] || at.col+side > t.Shape[2] {
-		return kernel.Square{}, false
+// square addresses a tile with a margin. What lies outside its image counts as zero.
+func (t *tiling) square(tile, margin int) kernel.Square {
+	at := t.corner(tile)
+	top, left := max(margin-at.row, 0), max(margin-at.col, 0)
+	return kernel.Square{
+		Data: t.Data[t.index(corner{at.image, at.row - margin + top, at.col - margin + left}):], Row: t.Shape[2] * t.Shape[3], Col: t.Shape[3],
+		Top: uint8(top), Bottom: uint8(max(at.row+tileSide+margin-t.Shape[1], 0)),
+		Left: uint8(left), Right: uint8(max(at.col+tileSide+margin-t.Shape[2], 0)),
 	}
-	return kernel.Square{Data: t.Data[t.index(at):], Row: t.Shape[2] * t.Shape[3], Col: t.Shape[3]}, true
-}
-
-// read addresses a tile with a margin, through a padded copy in spare if it crosses the edge.
-func (t *tiling) read(tile, margin int, spare []float32) kernel.Square {
-	at, side := t.corner(tile), tileSide+2*margin
-	at.row, at.col = at.row-margin, at.col-margin
-	if square, ok := t.inPlace(at, side); ok {
-		return square
-	}
-	gather(spare, t.Tensor, at, side)
-	return denseSquare(spare, side, t.Shape[3])
 }
 
 func denseSquare(data []float32, side, width int) kernel.Square {
@@ -81,41 +73,49 @@ func filterPlanes(data []float32, inputs, outputs int) planes {
 	return planes{data, planeStride(inputs, outputs), outputs}
 }
 
-// eachFilterSpan shares out the rows of a filter's matrices, with the squares that hold them before and after the transform.
-func (p *plan) eachFilterSpan(filter nn.Tensor, spectrum planes, visit func(taps, spectrum kernel.Square, width int)) {
-	inputs, outputs := filter.Shape[2], filter.Shape[3]
-	parallel.Spans(p.threads, inputs, 16, func(_, start, end int) {
-		visit(denseSquare(filter.Data[start*outputs:], 3, inputs*outputs), spectrum.square(start), (end-start)*outputs)
-	})
+// taps addresses a filter from one of its input channels on.
+func taps(filter nn.Tensor, input int) kernel.Square {
+	return denseSquare(filter.Data[input*filter.Shape[3]:], 3, filter.Shape[2]*filter.Shape[3])
 }
 
-func (p *plan) winogradFilter(into *buffer, filter nn.Tensor) []float32 {
+func (p *plan) winogradFilter(into *buffer, filter nn.Tensor, f form) []float32 {
 	inputs, outputs := filter.Shape[2], filter.Shape[3]
-	spectrum := filterPlanes(into.sized(points*planeStride(inputs, outputs)), inputs, outputs)
-	p.eachFilterSpan(filter, spectrum, func(taps, spectrum kernel.Square, width int) {
-		p.kernels.Transform(kernel.WinogradFilter, spectrum, taps, width)
+	spectrum := filterPlanes(into.sized(points*planeStride(f.words(inputs), outputs)), f.words(inputs), outputs)
+	parallel.Spans(p.threads, inputs, kernel.Lanes, func(_, start, end int) {
+		if !f.paired {
+			p.kernels.Transform(kernel.WinogradFilter, spectrum.square(start), taps(filter, start), (end-start)*outputs)
+			return
+		}
+		for input := start; input < end; input += 2 {
+			p.kernels.TransformPair(kernel.WinogradFilter, spectrum.square(input/2), taps(filter, input), taps(filter, input+1), outputs)
+		}
 	})
 	return spectrum.data
 }
 
-func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, after epilogue) {
+func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, f form, after epilogue) {
 	source, target := tiled(x), tiled(out)
 	inputs, outputs := x.Shape.Channels(), out.Shape.Channels()
-	filter, finish := filterPlanes(spectrum, inputs, outputs), p.inPlace(out, after)
-	widest := max(inputs, outputs)
+	depth := f.words(inputs)
+	filter, finish := filterPlanes(spectrum, depth, outputs), p.inPlace(out, after)
 	group := evenShare(target.count(), groupTiles, p.threads)
-	stride := planeStride(group, widest)
+	productStride, patchStride := planeStride(group, outputs), planeStride(group, depth)
+	// Products overwrite the patches that those before them have finished with.
+	firstPatch := productStride + (points-1)*max(productStride-patchStride, 0)
 	parallel.Spans(p.threads, target.count(), group, func(worker, start, end int) {
-		// Each product overwrites the plane that the one before it has finished with.
-		scratch := p.workers[worker].sized((points+1)*stride + points*widest)
-		products, patches := planes{scratch, stride, outputs}, planes{scratch[stride:], stride, inputs}
-		spare := scratch[(points+1)*stride:]
+		scratch := p.workers[worker].sized(firstPatch + points*patchStride + tileSide*tileSide*outputs)
+		products, patches := planes{scratch, productStride, outputs}, planes{scratch[firstPatch:], patchStride, depth}
+		spare := patches.plane(points)
 		for tile := start; tile < end; tile++ {
-			p.kernels.Transform(kernel.WinogradInput, patches.square(tile-start), source.read(tile, 1, spare), inputs)
+			if f.paired {
+				p.kernels.TransformNarrow(patches.square(tile-start), source.square(tile, 1), inputs)
+			} else {
+				p.kernels.Transform(kernel.WinogradInput, patches.square(tile-start), source.square(tile, 1), inputs)
+			}
 		}
 		for point := range points {
 			p.kernels.Multiply(&kernel.Product{
-				M: end - start, N: outputs, K: inputs, A: patches.plane(point), ARow: inputs, ACol: 1,
+				M: end - start, N: outputs, K: depth, Paired: f.paired, A: patches.plane(point), ARow: depth, ACol: 1,
 				B: filter.plane(point), BRow: outputs, C: products.plane(point), CRow: outputs,
 			})
 		}
@@ -133,7 +133,8 @@ func evenShare(total, limit, threads int) int {
 
 func (p *plan) writeTile(target *tiling, tile int, products kernel.Square, spare []float32, finish *kernel.Blend, needsFinish bool) {
 	at, channels := target.corner(tile), target.Shape[3]
-	square, whole := target.inPlace(at, tileSide)
+	square := target.square(tile, 0)
+	whole := square.Bottom == 0 && square.Right == 0
 	if !whole {
 		square = denseSquare(spare, tileSide, channels)
 	}
@@ -150,26 +151,39 @@ func (p *plan) writeTile(target *tiling, tile int, products kernel.Square, spare
 	}
 }
 
+// transformTiles writes tiles [start, end) as rows of a right operand, in the plan's form.
+func (p *plan) transformTiles(t kernel.Transform, dst planes, row int, source *tiling, margin, start, end int) {
+	for tile := start; tile < end; tile, row = tile+1, row+1 {
+		first := source.square(tile, margin)
+		if !p.paired {
+			p.kernels.Transform(t, dst.square(row), first, dst.width)
+			continue
+		}
+		second := kernel.Square{Top: patchSide} // all zeros
+		if tile++; tile < end {
+			second = source.square(tile, margin)
+		}
+		p.kernels.TransformPair(t, dst.square(row), first, second, dst.width)
+	}
+}
+
 func (p *plan) winogradFilterGradient(out, x, grad nn.Tensor) {
 	source, gradient := tiled(x), tiled(grad)
 	inputs, outputs := x.Shape.Channels(), grad.Shape.Channels()
 	pass := evenShare(source.count(), passTiles, 1)
-	patchStride, gradStride := planeStride(pass, inputs), planeStride(pass, outputs)
+	patchStride, gradStride := planeStride(p.words(pass), inputs), planeStride(p.words(pass), outputs)
 	scratch := p.shared.sized(points * (patchStride + gradStride))
 	patches, grads := planes{scratch, patchStride, inputs}, planes{scratch[points*patchStride:], gradStride, outputs}
 	sums := filterPlanes(p.spectrum.sized(points*planeStride(inputs, outputs)), inputs, outputs)
 	for first := 0; first < source.count(); first += pass {
 		tiles := min(pass, source.count()-first)
-		parallel.Spans(p.threads, tiles, 16, func(worker, start, end int) {
-			spare := p.workers[worker].sized(points * max(inputs, outputs))
-			for tile := start; tile < end; tile++ {
-				p.kernels.Transform(kernel.WinogradInput, patches.square(tile), source.read(first+tile, 1, spare), inputs)
-				p.kernels.Transform(kernel.WinogradOutputGradient, grads.square(tile), gradient.read(first+tile, 0, spare), outputs)
-			}
+		parallel.Spans(p.threads, tiles, 16, func(_, start, end int) {
+			p.transformTiles(kernel.WinogradInput, patches, p.words(start), &source, 1, first+start, first+end)
+			p.transformTiles(kernel.WinogradOutputGradient, grads, p.words(start), &gradient, 0, first+start, first+end)
 		})
 		parallel.For(p.threads, points, func(_, point int) {
 			product := kernel.Product{
-				M: inputs, N: outputs, K: tiles, A: patches.plane(point), ARow: 1, ACol: inputs,
+				M: inputs, N: outputs, K: p.words(tiles), Paired: p.paired, A: patches.plane(point), ARow: 1, ACol: inputs,
 				B: grads.plane(point), BRow: outputs, C: sums.plane(point), CRow: outputs,
 			}
 			if first > 0 {
@@ -178,7 +192,7 @@ func (p *plan) winogradFilterGradient(out, x, grad nn.Tensor) {
 			p.kernels.Multiply(&product)
 		})
 	}
-	p.eachFilterSpan(out, sums, func(taps, spectrum kernel.Square, width int) {
-		p.kernels.Transform(kernel.WinogradFilterGradient, taps, spectrum, width)
+	parallel.Spans(p.threads, inputs, kernel.Lanes, func(_, start, end int) {
+		p.kernels.Transform(kernel.WinogradFilterGradient, taps(out, start), sums.square(start), (end-start)*outputs)
 	})
 }

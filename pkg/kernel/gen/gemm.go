@@ -2,21 +2,44 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const tileRows = 6
+const tileRows, shortRows = 6, 4
 
 // gemm emits a kernel for m rows of a strip of C that is the given number of vectors wide. Strides are in bytes.
-// Rows past m alias the last one, so a short tile needs no code of its own and touches nothing outside.
-func gemm(t target, vectors int) {
-	function(fmt.Sprintf("gemmF32Tile%dx%d%s", tileRows, vectors*t.lanes, t.name),
+// Its operands are "F32", or pairs of "BF16".
+func gemm(t target, vectors int, operands string) {
+	function(fmt.Sprintf("gemm%sTile%dx%d%s", operands, tileRows, vectors*t.lanes, t.name),
 		"func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, floor float32)")
+	multiplyAdd := func(a, b, sum operand.Op) { VFMADD231PS(a, b, sum) }
+	if operands == "BF16" {
+		multiplyAdd = dotPairs
+	}
 	firstRow := GP64()
 	XORQ(firstRow, firstRow)
+	Label("next")
+	left := copyOf(slot("m"))
+	SUBQ(firstRow, left)
+	JLE(operand.LabelRef("done"))
+	CMPQ(left, operand.Imm(shortRows))
+	JLE(operand.LabelRef("short"))
+	CMPQ(left, operand.Imm(2*shortRows))
+	JE(operand.LabelRef("short"))
+	gemmTile(t, tileRows, vectors, firstRow, multiplyAdd)
+	Label("short")
+	gemmTile(t, shortRows, vectors, firstRow, multiplyAdd)
+	Label("done")
+	finish()
+}
+
+// gemmTile emits one tile. Rows past m alias the last one, so they need no code of their own and touch nothing outside.
+func gemmTile(t target, height, vectors int, firstRow reg.Register, multiplyAdd func(a, b, sum operand.Op)) {
+	label := func(name string) string { return fmt.Sprint(name, height) }
 	rowPointer := func(base, stride string, row int) reg.GPVirtual {
 		p, last := GP64(), copyOf(slot("m"))
 		DECQ(last)
@@ -27,7 +50,7 @@ func gemm(t target, vectors int) {
 		ADDQ(slot(base), p)
 		return p
 	}
-	sums := make([][]reg.VecVirtual, tileRows)
+	sums := make([][]reg.VecVirtual, height)
 	eachSum := func(base string, do func(sum reg.VecVirtual, at operand.Mem)) {
 		for row := range sums {
 			p := rowPointer(base, "cRow", row)
@@ -37,20 +60,19 @@ func gemm(t target, vectors int) {
 		}
 	}
 
-	Label("tile")
 	for row := range sums {
 		for range vectors {
 			sums[row] = append(sums[row], t.zero())
 		}
 	}
-	rows := make([]reg.GPVirtual, tileRows)
+	rows := make([]reg.GPVirtual, height)
 	for row := range rows {
 		rows[row] = rowPointer("a", "aRow", row)
 	}
 	b, left, aCol, bRow, column := argument("b"), argument("k"), argument("aCol"), argument("bRow"), GP64()
 	XORQ(column, column)
 
-	Label("depth")
+	Label(label("depth"))
 	weights := make([]reg.VecVirtual, vectors)
 	for v := range weights {
 		weights[v] = t.load(operand.Mem{Base: b, Disp: v * t.bytes()})
@@ -59,37 +81,38 @@ func gemm(t target, vectors int) {
 		a := t.vector()
 		VBROADCASTSS(operand.Mem{Base: p, Index: column, Scale: 1}, a)
 		for v, w := range weights {
-			VFMADD231PS(w, a, sums[row][v])
+			multiplyAdd(w, a, sums[row][v])
 		}
 	}
 	ADDQ(aCol, column)
 	ADDQ(bRow, b)
 	DECQ(left)
-	JNZ(operand.LabelRef("depth"))
+	JNZ(operand.LabelRef(label("depth")))
 
 	bias := argument("bias")
 	TESTQ(bias, bias)
-	JZ(operand.LabelRef("addend"))
+	JZ(operand.LabelRef(label("addend")))
 	for v := range vectors {
 		shift := t.load(operand.Mem{Base: bias, Disp: v * t.bytes()})
 		for row := range sums {
 			VADDPS(shift, sums[row][v], sums[row][v])
 		}
 	}
-	Label("addend")
+	Label(label("addend"))
 	CMPQ(slot("addend"), operand.Imm(0))
-	JE(operand.LabelRef("store"))
+	JE(operand.LabelRef(label("floor")))
 	eachSum("addend", func(sum reg.VecVirtual, at operand.Mem) { VADDPS(at, sum, sum) })
-	Label("store")
-	floor := t.broadcast("floor")
-	eachSum("c", func(sum reg.VecVirtual, at operand.Mem) {
+	Label(label("floor"))
+	CMPL(slot("floor"), operand.Imm(0))
+	JNE(operand.LabelRef(label("store")))
+	floor := t.zero()
+	for _, sum := range slices.Concat(sums...) {
 		raise(sum, floor)
-		VMOVUPS(sum, at)
-	})
-	ADDQ(operand.Imm(tileRows), firstRow)
-	CMPQ(firstRow, slot("m"))
-	JL(operand.LabelRef("tile"))
-	finish()
+	}
+	Label(label("store"))
+	eachSum("c", func(sum reg.VecVirtual, at operand.Mem) { VMOVUPS(sum, at) })
+	ADDQ(operand.U8(height), firstRow)
+	JMP(operand.LabelRef("next"))
 }
 
 // raise sets v to max(v, floor). VMAXPS returns its first operand here when either is a NaN, so a NaN is not hidden.

@@ -67,11 +67,15 @@ func finish() {
 func main() {
 	ConstraintExpr("!noasm")
 	avx2, avx512 := target{"AVX2", 8, YMM}, target{"AVX512", 16, ZMM}
-	gemm(avx2, 2)
+	gemm(avx2, 2, "F32")
 	for vectors := 1; vectors <= 4; vectors++ {
-		gemm(avx512, vectors)
+		gemm(avx512, vectors, "F32")
+		gemm(avx512, vectors, "BF16")
 	}
-	weights := newConstantPool()
+	transpose(avx2)
+	weights, pairs := newConstantPool(), newPairer()
+	narrow(avx512)
+	pairs.pairRows(avx512)
 	for _, t := range []target{avx2, avx512} {
 		blend(t)
 		gate(t)
@@ -82,7 +86,14 @@ func main() {
 			transform(t, m, weights)
 		}
 	}
+	transformNarrow(avx512, winogradMatrices()[0], weights)
+	for _, m := range winogradMatrices()[:3] {
+		pairs.transformPair(avx512, m, weights)
+	}
 	Generate()
+	if err := assembleBFloat16("../kernels_amd64.s"); err != nil {
+		log.Fatal(err)
+	}
 	if err := writeMatrices("../winograd_matrices.go"); err != nil {
 		log.Fatal(err)
 	}

@@ -4,14 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"go/format"
-	"math"
 	"os"
-	"slices"
 	"strings"
-
-	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
-	"github.com/mmcloughlin/avo/operand"
-	"github.com/mmcloughlin/avo/reg"
 )
 
 type matrix struct {
@@ -19,20 +13,23 @@ type matrix struct {
 	rows [][]float32
 }
 
-// winogradMatrices are Bᵀ, G and Aᵀ of F(4, 3) at the points 0, ±1, ±2 and ∞, and the transposes that gradients need.
+// winogradMatrices are Bᵀ, G and Aᵀ of F(4, 3) at the points 0, ±a, ±b and ∞, and the transposes that gradients need.
+// These points amplify rounding errors 4.8 times, where the usual ±1 and ±2 do so 10.8 times.
 func winogradMatrices() []matrix {
+	const a, b = 2. / 3, 3. / 2
+	const aa, bb = a * a, b * b
+	const ga, gb = 1 / (2 * aa * (aa - bb)), 1 / (2 * bb * (bb - aa))
 	input := [][]float32{
-		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-		{0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},
+		{aa * bb, 0, -aa - bb, 0, 1, 0}, {0, -a * bb, -bb, a, 1, 0}, {0, a * bb, -bb, -a, 1, 0},
+		{0, -b * aa, -aa, b, 1, 0}, {0, b * aa, -aa, -b, 1, 0}, {0, aa * bb, 0, -aa - bb, 0, 1},
 	}
 	filter := [][]float32{
-		{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6},
-		{1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1},
+		{1 / (aa * bb), 0, 0}, {ga, ga * a, ga * aa}, {ga, -ga * a, ga * aa}, {gb, gb * b, gb * bb}, {gb, -gb * b, gb * bb}, {0, 0, 1},
 	}
-	output := [][]float32{{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}
+	output := [][]float32{{1, 1, 1, 1, 1, 0}, {0, a, -a, b, -b, 0}, {0, aa, aa, bb, bb, 0}, {0, a * aa, -a * aa, b * bb, -b * bb, 1}}
 	return []matrix{
-		{"Input", input}, {"Filter", filter}, {"Output", output},
-		{"OutputGradient", transposed(output)}, {"FilterGradient", transposed(filter)},
+		{"Input", input}, {"Filter", filter}, {"OutputGradient", transposed(output)},
+		{"Output", output}, {"FilterGradient", transposed(filter)},
 	}
 }
 
@@ -60,96 +57,4 @@ func writeMatrices(path string) error {
 		return err
 	}
 	return os.WriteFile(path, formatted, 0o644)
-}
-
-// constantPool holds each weight's magnitude as a whole vector.
-type constantPool map[float32]operand.Mem
-
-func newConstantPool() constantPool {
-	pool, data := constantPool{}, GLOBL("winogradWeights", RODATA|NOPTR)
-	for _, m := range winogradMatrices() {
-		for _, weight := range slices.Concat(m.rows...) {
-			weight = max(weight, -weight)
-			if _, known := pool[weight]; known || weight == 0 {
-				continue
-			}
-			offset := 64 * len(pool)
-			for lane := range 16 {
-				DATA(offset+4*lane, operand.U32(math.Float32bits(weight)))
-			}
-			pool[weight] = data.Offset(offset)
-		}
-	}
-	return pool
-}
-
-// combine emits Σ weights[i]·values[i].
-func (pool constantPool) combine(t target, weights []float32, values []reg.VecVirtual) reg.VecVirtual {
-	// Starting from a term of weight one saves an instruction.
-	first := slices.Index(weights, 1)
-	var sum reg.VecVirtual
-	if first < 0 {
-		sum = t.zero()
-	} else {
-		sum = t.vector()
-		VMOVAPS(values[first], sum)
-	}
-	for i, weight := range weights {
-		switch {
-		case i == first || weight == 0:
-		case weight == 1:
-			VADDPS(values[i], sum, sum)
-		case weight == -1:
-			VSUBPS(values[i], sum, sum)
-		case weight > 0:
-			VFMADD231PS(pool[weight], values[i], sum)
-		default:
-			VFNMADD231PS(pool[-weight], values[i], sum)
-		}
-	}
-	return sum
-}
-
-// transform emits dst = m·src·mᵀ over squares of vectors: rows into a spill area, then its columns out. Strides are in bytes.
-func transform(t target, m matrix, pool constantPool) {
-	function("winograd"+m.name+"F32"+t.name, "func(dst, src *float32, dstRow, dstCol, srcRow, srcCol, width int)")
-	out, in := len(m.rows), len(m.rows[0])
-	spill := GP64()
-	LEAQ(AllocLocal(out*in*t.bytes()+64).Offset(63), spill)
-	ANDQ(operand.I8(-64), spill)
-	spilled := func(i, j int) operand.Mem { return operand.Mem{Base: spill, Disp: (i*out + j) * t.bytes()} }
-	dst, src, left := argument("dst"), argument("src"), argument("width")
-	dstRow, dstCol, srcRow, srcCol := argument("dstRow"), argument("dstCol"), argument("srcRow"), argument("srcCol")
-	values := make([]reg.VecVirtual, in)
-
-	Label("vector")
-	row := copyOf(src)
-	for i := range in {
-		p := copyOf(row)
-		for j := range values {
-			values[j] = t.load(operand.Mem{Base: p})
-			ADDQ(srcCol, p)
-		}
-		for j, weights := range m.rows {
-			VMOVAPS(pool.combine(t, weights, values), spilled(i, j))
-		}
-		ADDQ(srcRow, row)
-	}
-	column := copyOf(dst)
-	for j := range out {
-		for i := range values {
-			values[i] = t.load(spilled(i, j))
-		}
-		p := copyOf(column)
-		for _, weights := range m.rows {
-			VMOVUPS(pool.combine(t, weights, values), operand.Mem{Base: p})
-			ADDQ(dstRow, p)
-		}
-		ADDQ(dstCol, column)
-	}
-	ADDQ(operand.U8(t.bytes()), src)
-	ADDQ(operand.U8(t.bytes()), dst)
-	SUBQ(operand.U8(t.lanes), left)
-	JG(operand.LabelRef("vector"))
-	finish()
 }
