@@ -87,16 +87,23 @@ func (s *scene) openPicture(r io.ReaderAt, size int64, first []byte) error {
 	if err != nil {
 		return err
 	}
-	grid, raw, err := format.Decode(data, MaxPixels)
+	decoded, raw, err := format.Decode(data, MaxPixels)
 	if errors.Is(err, ErrTooLarge) {
 		return fmt.Errorf("%w; a larger scene can be read as TIFF", err)
 	} else if err != nil {
 		return err
 	}
 	tags := exif.Parse(raw.EXIF, raw.XMP)
-	s.metadata.Camera, s.metadata.Unplaced = tags.Camera(image.Pt(grid.Width, grid.Height))
-	grid = upright(grid, tags.Orientation)
-	s.layout, s.samples = grid.Layout, grid
+	var stored band.Layout
+	if isTurned(tags.Orientation) {
+		grid := decoded.Grid()
+		turned := upright(grid, tags.Orientation)
+		stored, s.layout, s.samples = grid.Layout, turned.Layout, turned
+	} else {
+		s.layout, s.samples = decoded.Scanner()
+		stored = s.layout
+	}
+	s.metadata.Camera, s.metadata.Unplaced = tags.Camera(image.Pt(stored.Width, stored.Height))
 	return nil
 }
 

@@ -2,11 +2,10 @@ package raster
 
 import "github.com/sparsight/sparsight/pkg/raster/band"
 
-// upright returns the picture as a viewer shows it, given its EXIF orientation.
+func isTurned(orientation int) bool { return 2 <= orientation && orientation <= 8 }
+
+// upright returns the picture as a viewer shows it, given an EXIF orientation that is turned.
 func upright(src *band.Grid, orientation int) *band.Grid {
-	if orientation < 2 || orientation > 8 {
-		return src
-	}
 	// The result's pixel (x, y) starts at src.Pix[origin + x*right + y*down].
 	out, size := *src, src.Step
 	origin, right, down := 0, size, src.Stride

@@ -81,15 +81,33 @@ func (f Format) Header(r io.Reader) (image.Point, Tags, error) {
 	return image.Pt(config.Width, config.Height), tags, nil
 }
 
-// Decode returns a file's samples, as stored. The decoders allocate whatever a header asks for, so it first refuses
+// Picture is a decoded file. Call one of its methods, once.
+type Picture struct {
+	decoded image.Image
+	isWebP  bool
+}
+
+// Grid returns the samples, as stored.
+func (p Picture) Grid() *band.Grid { return adopt(p.decoded, p.isWebP) }
+
+// Scanner gives the same samples, and for most JPEG files takes a third of the memory.
+func (p Picture) Scanner() (band.Layout, band.Scanner) {
+	if src, ok := p.decoded.(*image.YCbCr); ok {
+		return newGrid(src.Rect, band.Uint8, nil, 0, 3, 3).Layout, newPlanes(src, p.isWebP)
+	}
+	grid := p.Grid()
+	return grid.Layout, grid
+}
+
+// Decode reads a whole file. The decoders allocate whatever a header asks for, so it first refuses
 // a size that is over maxPixels or that the file is too short to hold.
-func (f Format) Decode(data []byte, maxPixels int) (*band.Grid, Tags, error) {
+func (f Format) Decode(data []byte, maxPixels int) (Picture, Tags, error) {
 	config, err := f.config(bytes.NewReader(data))
 	if err != nil {
-		return nil, Tags{}, classify(err)
+		return Picture{}, Tags{}, classify(err)
 	}
 	if err := band.CheckSize(config.Width, config.Height, maxPixels); err != nil {
-		return nil, Tags{}, err
+		return Picture{}, Tags{}, err
 	}
 	var tags Tags
 	pixelsPerByte := maxPixels // A flat WebP of any size takes a few bytes.
@@ -103,20 +121,20 @@ func (f Format) Decode(data []byte, maxPixels int) (*band.Grid, Tags, error) {
 		pixelsPerByte = 8
 	}
 	if err != nil {
-		return nil, Tags{}, err
+		return Picture{}, Tags{}, err
 	}
 	if config.Width*config.Height/pixelsPerByte > len(data) {
-		return nil, Tags{}, fmt.Errorf("%w: the header claims %d×%d pixels, which %d bytes cannot hold; the file is truncated or corrupt",
+		return Picture{}, Tags{}, fmt.Errorf("%w: the header claims %d×%d pixels, which %d bytes cannot hold; the file is truncated or corrupt",
 			band.ErrMalformed, config.Width, config.Height, len(data))
 	}
 	if f.name == "WebP" && len(data) > 20 && string(data[12:16]) == "VP8X" && data[20]&2 != 0 {
-		return nil, Tags{}, fmt.Errorf("%w: the WebP file is animated", band.ErrUnsupported)
+		return Picture{}, Tags{}, fmt.Errorf("%w: the WebP file is animated", band.ErrUnsupported)
 	}
 	decoded, err := f.decode(bytes.NewReader(data))
 	if err != nil {
-		return nil, Tags{}, classify(err)
+		return Picture{}, Tags{}, classify(err)
 	}
-	return adopt(decoded, f.name == "WebP"), tags, nil
+	return Picture{decoded, f.name == "WebP"}, tags, nil
 }
 
 // pngPixelsPerByte gives the best compression, from a header that png.DecodeConfig has accepted (PNG 11.2.1).

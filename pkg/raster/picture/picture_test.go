@@ -7,6 +7,8 @@ import (
 	"image/draw"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/sparsight/sparsight/pkg/raster/band"
 )
 
 func noise(r image.Rectangle, ratio image.YCbCrSubsampleRatio) *image.YCbCr {
@@ -27,6 +29,29 @@ func TestColourConversionAgreesWithTheStandardLibrary(t *testing.T) {
 				if d := int(got.Pix[3*i+c]) - int(level); d < -1 || d > 1 {
 					t.Fatalf("%v: pixel %d is %v, want %v", ratio, i, got.Pix[3*i:][:3], want)
 				}
+			}
+		}
+	}
+}
+
+func TestAnyWindowOfThePlanesIsThatOfTheWholePicture(t *testing.T) {
+	for ratio := range image.YCbCrSubsampleRatio410 + 1 {
+		src := noise(image.Rect(0, 0, 21, 9), ratio)
+		whole, bands := fromYCbCr(src, false), []int{2, 0}
+		for left := range 9 {
+			window, pixels := image.Rect(left, left/2, 21-left, 9), 0
+			_ = newPlanes(src, false).Scan(window, bands, 1, func(_ int, s band.Span) {
+				for x := range s.Width {
+					for i, b := range bands {
+						if s.Bands[i].From(x)[0] != whole.Pix[s.Y*whole.Stride+3*(s.X+x)+b] {
+							t.Fatalf("%v: (%d, %d) of %v differs", ratio, s.X+x, s.Y, window)
+						}
+					}
+					pixels++
+				}
+			})
+			if pixels != window.Dx()*window.Dy() {
+				t.Errorf("%v: %d pixels of %v came", ratio, pixels, window)
 			}
 		}
 	}

@@ -55,20 +55,51 @@ func (c *converter) row(dst, luma, cb, cr []byte, shift uint) {
 	}
 }
 
-// fromYCbCr converts an image whose corner is at the origin.
-func fromYCbCr(src *image.YCbCr, studioRange bool) *band.Grid {
-	var shift uint
+// planes is a band.Scanner that converts to RGB as it goes, so that a picture is held only as it was decoded.
+// Its corner is at the origin.
+type planes struct {
+	*image.YCbCr
+	*converter
+	shift uint
+}
+
+func newPlanes(src *image.YCbCr, studioRange bool) planes {
+	p := planes{YCbCr: src, converter: newConverter(studioRange)}
 	switch src.SubsampleRatio {
 	case image.YCbCrSubsampleRatio422, image.YCbCrSubsampleRatio420:
-		shift = 1
+		p.shift = 1
 	case image.YCbCrSubsampleRatio411, image.YCbCrSubsampleRatio410:
-		shift = 2
+		p.shift = 2
 	}
-	width, height, c := src.Rect.Dx(), src.Rect.Dy(), newConverter(studioRange)
+	return p
+}
+
+// convert fills dst from a pixel that is the first of its chroma sample.
+func (p planes) convert(dst []byte, x, y int) {
+	chroma := p.COffset(x, y)
+	p.row(dst, p.Y[p.YOffset(x, y):][:len(dst)/3], p.Cb[chroma:], p.Cr[chroma:], p.shift)
+}
+
+// Scan implements band.Scanner, on one thread.
+func (p planes) Scan(window image.Rectangle, bands []int, _ int, visit band.Visit) error {
+	left := window.Min.X >> p.shift << p.shift
+	row := make([]byte, 3*(window.Max.X-left))
+	s := band.Span{X: window.Min.X, Width: window.Dx()}
+	for _, b := range bands {
+		s.Bands = append(s.Bands, band.Samples{Data: row[3*(s.X-left)+b:], Step: 3})
+	}
+	for s.Y = window.Min.Y; s.Y < window.Max.Y; s.Y++ {
+		p.convert(row, left, s.Y)
+		visit(0, s)
+	}
+	return nil
+}
+
+func fromYCbCr(src *image.YCbCr, studioRange bool) *band.Grid {
+	width, height, p := src.Rect.Dx(), src.Rect.Dy(), newPlanes(src, studioRange)
 	pix := make([]byte, 3*width*height)
 	for y := range height {
-		chroma := src.COffset(0, y)
-		c.row(pix[3*width*y:], src.Y[y*src.YStride:][:width], src.Cb[chroma:], src.Cr[chroma:], shift)
+		p.convert(pix[3*width*y:][:3*width], 0, y)
 	}
 	return newGrid(src.Rect, band.Uint8, pix, 3*width, 3, 3)
 }

@@ -149,10 +149,11 @@ func (m *Image) decodePicture(index int) (*band.Grid, error) {
 		format, data = picture.JPEG(), m.wholeJPEG(data)
 	}
 	// Some writers round a strip up to whole JPEG blocks.
-	g, _, err := format.Decode(data, (m.block.X+16)*(m.block.Y+16))
+	decoded, _, err := format.Decode(data, (m.block.X+16)*(m.block.Y+16))
 	if err != nil {
 		return nil, err
 	}
+	g := decoded.Grid()
 	if m.compression == compressionWebP && g.Bands == 3 && m.blockBands == 4 {
 		g = withOpaqueAlpha(g)
 	}
