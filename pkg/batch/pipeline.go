@@ -131,7 +131,7 @@ func (r *Remote) Close() {
 func (r *Remote) Classes() []string { return r.classes }
 
 func (r *Remote) start(ctx context.Context, in Input) (pending, error) {
-	response, err := r.sending.send(ctx, in)
+	response, err := r.sending.send(ctx, in, "", "")
 	if err != nil {
 		return nil, err
 	}

@@ -39,8 +39,14 @@ func fatal(err error) error {
 
 // Each calls do for one input at a time, in order. Its errors must name the file.
 func Each(ctx context.Context, console Console, inputs []Input, do func(Input) error) error {
-	pass := func(_ context.Context, in Input) (Input, error) { return in, nil }
-	return run(ctx, console, inputs, pass, func(_ int, in Input) error { return do(in) })
+	return run(ctx, console, inputs, unchanged, func(_ int, in Input) error { return do(in) })
+}
+
+func unchanged(_ context.Context, in Input) (Input, error) { return in, nil }
+
+type outcome[T any] struct {
+	value T
+	err   error
 }
 
 // run calls start for the next few inputs, while it calls finish for each in order.
@@ -50,19 +56,15 @@ func run[T any](ctx context.Context, console Console, inputs []Input,
 ) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	type outcome struct {
-		value T
-		err   error
-	}
-	outcomes := make([]chan outcome, len(inputs))
+	outcomes := make([]chan outcome[T], len(inputs))
 	launch := func(i int) {
 		if i >= len(inputs) {
 			return
 		}
-		done := make(chan outcome, 1)
+		done := make(chan outcome[T], 1)
 		outcomes[i] = done
 		go func() {
-			o := outcome{err: inputs[i].Err}
+			o := outcome[T]{err: inputs[i].Err}
 			if o.err == nil {
 				o.value, o.err = start(ctx, inputs[i])
 			}
@@ -75,7 +77,7 @@ func run[T any](ctx context.Context, console Console, inputs []Input,
 
 	failed := 0
 	for i := range inputs {
-		var o outcome
+		var o outcome[T]
 		select {
 		case o = <-outcomes[i]:
 		case <-ctx.Done():

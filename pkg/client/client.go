@@ -21,8 +21,12 @@ import (
 	"github.com/sparsight/sparsight/pkg/wire"
 )
 
-// dialTimeout is short, so that a link that comes back is not left waiting for TCP's next try.
-const dialTimeout = 5 * time.Second
+const (
+	// dialTimeout is short, so that a link that comes back is not left waiting for TCP's next try.
+	dialTimeout = 5 * time.Second
+	// windowBytes is fixed, which stops gRPC from probing the link after each answer.
+	windowBytes = 4 << 20
+)
 
 // Target is a service to call.
 type Target struct {
@@ -58,6 +62,7 @@ func (t Target) Dial(role identity.Role, options ...grpc.DialOption) (*grpc.Clie
 		grpc.WithContextDialer(dial),
 		grpc.WithTransportCredentials(security),
 		grpc.WithDisableServiceConfig(),
+		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(wire.MaxResultBytes)),
 		// A ping waits behind queued data, and Timeout also sets TCP_USER_TIMEOUT.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: time.Minute}),
@@ -79,8 +84,8 @@ func dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 // connect dials and waits for the named service to answer, so that a wrong address fails early.
-func connect(ctx context.Context, target Target, service, name string, role identity.Role, patience time.Duration) (*grpc.ClientConn, error) {
-	conn, err := target.Dial(role)
+func connect(ctx context.Context, target Target, service, name string, role identity.Role, patience time.Duration, options ...grpc.DialOption) (*grpc.ClientConn, error) {
+	conn, err := target.Dial(role, options...)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 
 const (
 	partBytes    = 1 << 20
+	writeBytes   = 128 << 10
 	retryPause   = 50 * time.Millisecond
 	longestPause = time.Second
 )
@@ -32,7 +33,7 @@ type Encoder struct {
 
 // ConnectEncoder waits up to patience for an encoder to answer. Encode waits as long for room in its spool, or for it to come back.
 func ConnectEncoder(ctx context.Context, target Target, patience time.Duration) (*Encoder, error) {
-	conn, err := connect(ctx, target, sparsightv1.EncoderService_ServiceDesc.ServiceName, "encoder", identity.Device, patience)
+	conn, err := connect(ctx, target, sparsightv1.EncoderService_ServiceDesc.ServiceName, "encoder", identity.Device, patience, grpc.WithWriteBufferSize(writeBytes))
 	if err != nil {
 		return nil, err
 	}

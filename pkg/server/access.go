@@ -88,6 +88,16 @@ func (s *Server) credentials(registry prometheus.Registerer) credentials.Transpo
 	}}
 }
 
+func (s *Server) metered(security credentials.TransportCredentials, registry prometheus.Registerer) *unfinished {
+	closed := promauto.With(registry).NewCounter(prometheus.CounterOpts{
+		Name: "sparsight_connections_shed_total", Help: "Connections closed because unfinished messages took too much memory.",
+	})
+	return &unfinished{TransportCredentials: security, limit: s.api.UnfinishedBytes, held: map[*meteredConn]int64{}, closed: func(peer net.Addr, bytes int64) {
+		closed.Inc()
+		s.log.Warn("unfinished messages take too much memory: closing the connection with most", zap.Stringer("peer", peer), zap.Int64("bytes", bytes))
+	}}
+}
+
 // handshakes reports the failures that gRPC would keep to itself.
 type handshakes struct {
 	credentials.TransportCredentials

@@ -16,9 +16,9 @@ type Limit struct {
 	Running int64
 	// Waiting calls queue for their turn unread. Further ones get RESOURCE_EXHAUSTED.
 	Waiting int64
-	// Timeout, unless zero, ends a call this long after it began, so that a stalled client
-	// cannot keep its turn.
-	Timeout time.Duration
+	// Patience, unless zero, is the longest wait for a message, so that a stalled client cannot keep
+	// its turn. Waits add up if messages come more slowly than leastBytesPerSecond.
+	Patience time.Duration
 }
 
 // Gate applies a Limit before a call's first message is read, which an interceptor cannot do.

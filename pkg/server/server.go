@@ -36,6 +36,8 @@ const (
 	maxStreamsPerConnection = 1024
 	maxConnections          = 4096
 	maxHeaderBytes          = 64 << 10
+	maxReflectionCalls      = 32
+	streamWorkers           = 8
 )
 
 // Config says where a server listens and how long it may take to stop.
@@ -77,6 +79,8 @@ type API struct {
 	// Gates limit calls, by full method name.
 	Gates   map[string]*Gate
 	Options []grpc.ServerOption
+	// UnfinishedBytes bounds the sum of the messages that have come in part.
+	UnfinishedBytes int64
 	// Page, unless nil, is for browsers. Under TLS, only PageCallers may see it.
 	Page        http.Handler
 	PageCallers []identity.Role
@@ -139,10 +143,12 @@ func Listen(config Config, service Service, log *zap.Logger, registry *prometheu
 	registry.MustRegister(calls)
 	onPanic := recovery.WithRecoveryHandler(func(value any) error { return Panicked(log, value) })
 	s.grpc = grpc.NewServer(append([]grpc.ServerOption{
-		grpc.Creds(s.credentials(registry)),
+		grpc.Creds(s.metered(s.credentials(registry), registry)),
 		grpc.ChainUnaryInterceptor(calls.UnaryServerInterceptor(), s.logUnary, recovery.UnaryServerInterceptor(onPanic)),
-		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor(), s.logStream, recovery.StreamServerInterceptor(onPanic)),
+		grpc.ChainStreamInterceptor(calls.StreamServerInterceptor(), s.logStream, limitReflection(), recovery.StreamServerInterceptor(onPanic)),
 		grpc.InTapHandle(s.callContext),
+		// Their stacks have grown already, which a new goroutine's would do in every call.
+		grpc.NumStreamWorkers(streamWorkers),
 		grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		// Timeout also sets TCP_USER_TIMEOUT, so it must outlast a slow link's stalls.
@@ -234,10 +240,8 @@ func (s *Server) stop() error {
 
 // callContext makes the context that a call's reads and writes obey.
 func (s *Server) callContext(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if gate := s.api.Gates[info.FullMethodName]; gate != nil && gate.limit.Timeout > 0 {
-		limited, cancel := context.WithTimeout(ctx, gate.limit.Timeout)
-		context.AfterFunc(ctx, cancel)
-		return limited, nil
+	if gate := s.api.Gates[info.FullMethodName]; gate != nil && gate.limit.Patience > 0 {
+		return withPatience(ctx, gate.limit.Patience), nil
 	}
 	if strings.HasPrefix(info.FullMethodName, "/grpc.") {
 		limited, cancel := context.WithCancel(ctx)
@@ -248,6 +252,20 @@ func (s *Server) callContext(ctx context.Context, info *tap.Info) (context.Conte
 	return ctx, nil
 }
 
+// limitReflection is for the one call without a gate on which whole messages can wait unread.
+func limitReflection() grpc.StreamServerInterceptor {
+	gate := NewGate(Limit{Running: maxReflectionCalls})
+	return func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+		if strings.HasPrefix(info.FullMethod, "/grpc.reflection.") {
+			if err := gate.enter(stream.Context()); err != nil {
+				return err
+			}
+			defer gate.leave()
+		}
+		return handler(service, stream)
+	}
+}
+
 // gated returns a copy of description whose handlers first pass their gates.
 func (s *Server) gated(description grpc.ServiceDesc) *grpc.ServiceDesc {
 	description.Methods = slices.Clone(description.Methods)
@@ -255,7 +273,7 @@ func (s *Server) gated(description grpc.ServiceDesc) *grpc.ServiceDesc {
 		pass := s.passage(method.MethodName)
 		description.Methods[i].Handler = func(service any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (response any, err error) {
 			err = pass(ctx, func() (err error) {
-				response, err = method.Handler(service, ctx, decode, interceptor)
+				response, err = method.Handler(service, ctx, func(request any) error { return receive(ctx, request, decode) }, interceptor)
 				return err
 			})
 			return response, err
@@ -265,7 +283,7 @@ func (s *Server) gated(description grpc.ServiceDesc) *grpc.ServiceDesc {
 	for i, method := range description.Streams {
 		pass := s.passage(method.StreamName)
 		description.Streams[i].Handler = func(service any, stream grpc.ServerStream) error {
-			return pass(stream.Context(), func() error { return method.Handler(service, stream) })
+			return pass(stream.Context(), func() error { return method.Handler(service, patientStream{stream}) })
 		}
 	}
 	return &description

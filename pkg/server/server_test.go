@@ -22,7 +22,7 @@ import (
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
-// fakeService holds each Encode until released, and reads each EncodeStream for ever.
+// fakeService reads each call to its end, and holds it until released.
 type fakeService struct {
 	sparsightv1.UnimplementedEncoderServiceServer
 	gate             *Gate
@@ -35,7 +35,7 @@ func newFake(limit Limit) *fakeService {
 }
 
 func (f *fakeService) API() API {
-	return API{Description: &sparsightv1.EncoderService_ServiceDesc, Gates: map[string]*Gate{
+	return API{Description: &sparsightv1.EncoderService_ServiceDesc, UnfinishedBytes: unfinishedLimit, Gates: map[string]*Gate{
 		sparsightv1.EncoderService_Encode_FullMethodName:       f.gate,
 		sparsightv1.EncoderService_EncodeStream_FullMethodName: f.gate,
 	}}
@@ -54,8 +54,14 @@ func (f *fakeService) Encode(_ context.Context, request *sparsightv1.EncodeReque
 
 func (f *fakeService) EncodeStream(stream sparsightv1.EncoderService_EncodeStreamServer) error {
 	f.entered <- struct{}{}
-	_, err := stream.Recv()
-	return err
+	for {
+		if _, err := stream.Recv(); errors.Is(err, io.EOF) {
+			<-f.release
+			return cmp.Or(stream.Context().Err(), stream.SendAndClose(&sparsightv1.EncodeStreamResponse{}))
+		} else if err != nil {
+			return err
+		}
+	}
 }
 
 type running struct {
@@ -132,7 +138,7 @@ func TestGateQueuesSomeCallsAndRefusesTheRest(t *testing.T) {
 }
 
 func TestStalledClientLosesItsTurn(t *testing.T) {
-	s := start(t, Config{}, newFake(Limit{Running: 1, Timeout: 50 * time.Millisecond}))
+	s := start(t, Config{}, newFake(Limit{Running: 1, Patience: 50 * time.Millisecond}))
 	stream, err := s.client.EncodeStream(t.Context())
 	if err != nil {
 		t.Fatal(err)

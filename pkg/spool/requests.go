@@ -26,6 +26,12 @@ func (s *Spool) Recall(request Request) ([]byte, error) {
 	return s.recall(request)
 }
 
+// Knows says whether a request with this id has been answered, whatever its content.
+func (s *Spool) Knows(id string) bool {
+	_, err := s.Recall(Request{ID: id}) // No content has a digest of zeros.
+	return errors.Is(err, ErrConflict)
+}
+
 func (s *Spool) recall(request Request) (answer []byte, err error) {
 	if request.ID == "" || slices.Contains(s.failed, request.ID) {
 		return nil, nil

@@ -43,18 +43,6 @@ func footprintMessage(footprint geo.Footprint, estimated bool) *sparsightv1.Foot
 	return message
 }
 
-// Footprint is the ground that a detection covers, or nil if it is not placed.
-func Footprint(d *sparsightv1.Detection) (footprint geo.Footprint) {
-	for _, ring := range d.GetFootprint().GetRings() {
-		corners := make(geo.Ring, min(len(ring.GetLongitudes()), len(ring.GetLatitudes())))
-		for i := range corners {
-			corners[i] = geo.Position{Lon: ring.GetLongitudes()[i], Lat: ring.GetLatitudes()[i]}
-		}
-		footprint = append(footprint, corners)
-	}
-	return footprint
-}
-
 // Area is the message for a subscriber's filter.
 func Area(a geo.Area) *sparsightv1.Area {
 	return &sparsightv1.Area{West: a.West, South: a.South, East: a.East, North: a.North}

@@ -83,7 +83,7 @@ func TestALargeScenesResultArrivesWholeWithItsFootprints(t *testing.T) {
 	r.ingest(r.frame("a", "scene", onGrid))
 	event, err := events.Next()
 	r.must(err)
-	if found := event.GetResult().GetDetections(); len(found) != count || len(wire.Footprint(found[count-1])[0]) != 4 {
+	if found := event.GetResult().GetDetections(); len(found) != count || len(found[count-1].GetFootprint().GetRings()[0].GetLongitudes()) != 4 {
 		t.Errorf("%d detections came", len(found))
 	}
 }

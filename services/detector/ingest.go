@@ -27,8 +27,13 @@ import (
 
 const (
 	maxLossBytes = 4 << 10
-	// answerDelay is the longest that an answer waits for more requests to share it.
-	answerDelay = 100 * time.Millisecond
+	// An answer costs a sync of the receipts, so it waits up to answerDelay after the last for more
+	// requests to share it, unless these have taken much of the sender's window.
+	answerDelay    = 100 * time.Millisecond
+	answerRequests = wire.IngestWindow / 2
+	answerBytes    = wire.IngestWindowBytes / 8
+	// holdCheck is how often the room for a sender on hold is looked at.
+	holdCheck = 100 * time.Millisecond
 )
 
 // ingestion is one Ingest stream.
@@ -47,13 +52,19 @@ type ingestion struct {
 	refusals []*sparsightv1.RefusedFrame
 	sent     uint64 // the count in the last answer
 	answered time.Time
+	// unansweredBytes have come since then.
+	unansweredBytes int
+	// hold is whether the sender was last told to send only urgent frames.
+	hold bool
+	// blocked is whether the stream is not being read.
+	blocked bool
 
 	// ordered holds the tickets that this stream has carried and that await an answer.
 	ordered map[uint64]bool
 }
 
-// Ingest implements sparsightv1.DetectorServiceServer. While a frame cannot be stored the stream is
-// not read, so a full queue or a failed disk holds senders back and refuses nothing.
+// Ingest implements sparsightv1.DetectorServiceServer. As room runs out, an encoder is told to hold its ordinary
+// frames. While a frame cannot be stored the stream is not read, so a full queue or a failed disk refuses nothing.
 func (s *Service) Ingest(stream sparsightv1.DetectorService_IngestServer) error {
 	caller, _ := identity.Caller(stream.Context())
 	if caller.Name != "" {
@@ -121,10 +132,16 @@ func receive(stream sparsightv1.DetectorService_IngestServer) <-chan arrival {
 
 func (in *ingestion) run(arrivals <-chan arrival, end context.CancelCauseFunc) error {
 	var asked <-chan struct{}
+	defer in.holdBack(false, false)
 	for {
 		var next arrival
 		select {
 		case next = <-arrivals:
+		case <-in.due():
+			if err := in.answer(); err != nil {
+				return err
+			}
+			continue
 		case <-asked:
 			if err := in.order(); err != nil {
 				return err
@@ -153,12 +170,40 @@ func (in *ingestion) run(arrivals <-chan arrival, end context.CancelCauseFunc) e
 		if err := in.handle(next.request); err != nil {
 			return err
 		}
-		if in.received++; len(arrivals) == 0 || time.Since(in.answered) > answerDelay {
+		in.received, in.unansweredBytes = in.received+1, in.unansweredBytes+proto.Size(next.request)
+		// A script may wait for each answer, and has no receipts to save.
+		if !in.keepReceipts && len(arrivals) == 0 || time.Since(in.answered) > answerDelay ||
+			in.received-in.sent >= answerRequests || in.unansweredBytes >= answerBytes {
 			if err := in.answer(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// due is ready when there may be news for a sender that has fallen silent.
+func (in *ingestion) due() <-chan time.Time {
+	switch {
+	case in.sent < in.received:
+		return time.After(answerDelay - time.Since(in.answered))
+	case in.hold:
+		return time.After(holdCheck)
+	}
+	return nil
+}
+
+// holdBack counts the stream once, whichever way it is held back.
+func (in *ingestion) holdBack(hold, blocked bool) {
+	in.metrics.heldBack.Add(server.Truth(hold || blocked) - server.Truth(in.hold || in.blocked))
+	in.hold, in.blocked = hold, blocked
+}
+
+// crowded is false for a script, which is held back only by not being read.
+func (in *ingestion) crowded() bool {
+	// The sender hears nothing meanwhile.
+	ctx, cancel := context.WithTimeout(in.ctx, wire.HeartbeatInterval)
+	defer cancel()
+	return in.keepReceipts && in.store.Crowded(ctx, in.sender.Source)
 }
 
 func (in *ingestion) join(report *sparsightv1.DeviceReport, end context.CancelCauseFunc) (leave func(), err error) {
@@ -207,9 +252,10 @@ func (in *ingestion) resume() error {
 	if err != nil {
 		return err
 	}
+	in.holdBack(in.crowded(), false)
 	in.sent, in.answered = 1, time.Now()
 	return in.stream.Send(&sparsightv1.IngestResponse{
-		Received: 1, Resume: &sparsightv1.Resume{Stored: in.receipts, Unfinished: in.uploads.unfinished(in.sender)},
+		Received: 1, Hold: in.hold, Resume: &sparsightv1.Resume{Stored: in.receipts, Unfinished: in.uploads.unfinished(in.sender)},
 	})
 }
 
@@ -224,7 +270,7 @@ func (in *ingestion) frame(data []byte, urgent bool) error {
 	}
 	info := wire.Info(f, len(data))
 	info.Source = cmp.Or(in.caller.Name, info.GetSource())
-	queued := store.Frame{Key: store.Key(info.GetSource(), data), Info: info, Profile: f.GetProfileId(), Urgent: urgent, Data: data}
+	queued := store.Frame{Key: store.Key(info.GetSource(), data), Info: info, Profile: f.GetProfileId(), Urgent: urgent, Overdraw: urgent || in.keepReceipts, Data: data}
 	if f.GetEpoch() == 0 {
 		// A file from `sparsight encode` has no identity, so it is never a repeat.
 		queued.Key = rand.Text()
@@ -306,8 +352,8 @@ func (in *ingestion) patiently(try func() error) error {
 		}
 		if !waited {
 			in.log.Debug("holding a sender back", zap.String("source", in.sender.Source), zap.Error(err))
-			in.metrics.heldBack.Inc()
-			defer in.metrics.heldBack.Dec()
+			in.holdBack(in.hold, true)
+			defer in.holdBack(in.hold, false)
 		}
 		if time.Since(in.answered) >= wire.HeartbeatInterval {
 			if err := in.send(in.saveReceipts() == nil); err != nil {
@@ -327,20 +373,24 @@ func (in *ingestion) saveReceipts() error {
 	return err
 }
 
-// answer acknowledges all that has been dealt with.
+// answer acknowledges all that has been dealt with, and starts or ends a hold.
 func (in *ingestion) answer() error {
-	if err := in.patiently(in.saveReceipts); err != nil || in.sent == in.received {
+	if err := in.patiently(in.saveReceipts); err != nil {
 		return err
+	}
+	held := in.hold
+	if in.holdBack(in.crowded(), false); in.sent == in.received && in.hold == held {
+		return nil
 	}
 	return in.send(true)
 }
 
 // send gives the sender the news, or only the last count again.
 func (in *ingestion) send(news bool) error {
-	response := &sparsightv1.IngestResponse{Received: in.sent}
+	response := &sparsightv1.IngestResponse{Received: in.sent, Hold: in.hold}
 	if news {
 		response.Received, response.Refusals = in.received, in.refusals
-		in.sent, in.refusals = in.received, nil
+		in.sent, in.refusals, in.unansweredBytes = in.received, nil, 0
 	}
 	in.answered = time.Now()
 	return in.stream.Send(response)

@@ -32,6 +32,8 @@ func (s *Service) LookCloser(ctx context.Context, request *sparsightv1.LookClose
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	ctx, cancel := context.WithTimeout(ctx, 2*longestWait)
+	defer cancel()
 	order := &sparsightv1.LookOrder{Epoch: request.GetEpoch(), Sequence: request.GetSequence(), Region: region}
 	look, err := s.store.Ask(ctx, source, order, request.GetRetry())
 	if errors.Is(err, store.ErrTooManyLooks) {

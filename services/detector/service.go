@@ -33,6 +33,9 @@ import (
 const (
 	maxIngestStreams = 1024
 	maxSubscribers   = 2048
+	// maxUnfinishedBytes is what 16 messages of the largest size take, or four parts on each Ingest stream.
+	maxUnfinishedBytes = 1 << 30
+	replayTimeout      = 10 * time.Minute
 	// maxPixelsInWork bounds decoded frames. A frame of the largest size runs alone.
 	maxPixelsInWork = frame.MaxPixels
 
@@ -115,9 +118,9 @@ func New(ctx context.Context, config Config, log *zap.Logger, registry prometheu
 		workers: semaphore.NewWeighted(workers), pixels: semaphore.NewWeighted(maxPixelsInWork),
 		inHand:        semaphore.NewWeighted(inHandPerWorker * workers),
 		ingestGate:    server.NewGate(server.Limit{Running: maxIngestStreams}),
-		detectGate:    server.NewGate(server.Limit{Running: max(cpuWorkers, workers), Waiting: 256, Timeout: 10 * time.Minute}),
-		subscribeGate: server.NewGate(server.Limit{Running: maxSubscribers}),
-		lookGate:      server.NewGate(server.Limit{Running: maxLookCalls, Timeout: time.Minute}),
+		detectGate:    server.NewGate(server.Limit{Running: max(cpuWorkers, workers), Waiting: 256, Patience: 10 * time.Minute}),
+		subscribeGate: server.NewGate(server.Limit{Running: maxSubscribers, Patience: time.Minute}),
+		lookGate:      server.NewGate(server.Limit{Running: maxLookCalls, Patience: time.Minute}),
 	}
 	s.stopping, s.beginStop = context.WithCancel(context.Background())
 	if s.store, err = store.Open(ctx, config.Store, log); err != nil {
@@ -158,6 +161,7 @@ func (s *Service) API() server.API {
 			sparsightv1.DetectorService_LookCloser_FullMethodName: s.lookGate,
 		},
 		Page: page.New(station{s}), PageCallers: readers,
+		UnfinishedBytes: maxUnfinishedBytes,
 		Options: []grpc.ServerOption{
 			grpc.MaxRecvMsgSize(wire.MaxMessageBytes),
 			// Encoders fit their own window to the link, so gRPC need not spend bytes on probing it.
@@ -208,6 +212,8 @@ func (s *Service) GetModel(context.Context, *sparsightv1.GetModelRequest) (*spar
 
 // Replay implements sparsightv1.DetectorServiceServer.
 func (s *Service) Replay(ctx context.Context, _ *sparsightv1.ReplayRequest) (*sparsightv1.ReplayResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
 	frames, err := s.store.Replay(ctx)
 	if err != nil {
 		return nil, status.Errorf(codes.Unavailable, "after %d frames: %v", frames, err)

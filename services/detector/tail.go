@@ -52,7 +52,7 @@ func (t *tail) follow(ctx context.Context) {
 	defer t.change(func() { t.ended = true })
 	at, ticks := t.start, time.Tick(tailPoll)
 	var checked time.Time
-	for ending := false; ; {
+	for ending, hinted := false, false; ; {
 		entry, _ := t.store.Read(ctx, at)
 		if time.Since(checked) >= tailCheck || t.store.LogID() != at.Log {
 			switch resumed, replaced, err := t.store.Resume(ctx, at); {
@@ -69,16 +69,21 @@ func (t *tail) follow(ctx context.Context) {
 		if entry != nil {
 			at = entry.Cursor
 			t.change(func() { t.push(entry) })
-			continue
-		}
-		if ending {
+			// A lone hint is for this event alone, which spares a read that would find nothing.
+			if !hinted || entry.Event == nil || len(t.store.Appended()) > 0 {
+				hinted = false
+				continue
+			}
+		} else if ending {
 			return
 		}
 		select {
 		case <-t.store.Appended():
+			hinted = true
 		case <-ticks:
+			hinted = false
 		case <-t.ending:
-			ending = true
+			ending, hinted = true, false
 		case <-ctx.Done():
 			return
 		}

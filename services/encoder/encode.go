@@ -77,6 +77,9 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	}
 	timer.ObserveDuration()
 	pixels := source.Size().X * source.Size().Y
+	if err := s.follow(ctx, request.GetAfterRequestId()); err != nil {
+		return nil, err
+	}
 
 	timer = prometheus.NewTimer(s.metrics.encodeSeconds)
 	var backlog int64

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"io"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,14 +19,18 @@ import (
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
-const maxRequestIDBytes = 128
+const (
+	maxRequestIDBytes = 128
+	// longestFollow is short, since the call that follows may hold the worker that the other needs.
+	longestFollow = 2 * time.Second
+)
 
 // check refuses what it can without the image.
 func (s *Service) check(request *sparsightv1.EncodeRequest) error {
 	var fault string
 	switch camera, stamp := request.GetGeoreference().GetCamera(), request.GetCaptureTime(); {
-	case len(request.GetRequestId()) > maxRequestIDBytes:
-		return status.Errorf(codes.InvalidArgument, "request_id may have at most %d bytes", maxRequestIDBytes)
+	case max(len(request.GetRequestId()), len(request.GetAfterRequestId())) > maxRequestIDBytes:
+		return status.Errorf(codes.InvalidArgument, "a request id may have at most %d bytes", maxRequestIDBytes)
 	case stamp != nil && !stamp.IsValid():
 		fault = "capture_time is not a time between the years 1 and 9999"
 	case request.GetLayout() != nil && len(request.GetBands()) > 0:
@@ -72,6 +77,28 @@ func (s *Service) bands(request *sparsightv1.EncodeRequest) []int {
 	return bands
 }
 
+// follow waits until the call with this request id has made its frame.
+func (s *Service) follow(ctx context.Context, id string) error {
+	patience := longestFollow
+	if s.config.Workers == 1 {
+		patience = 0 // That call cannot be running.
+	}
+	for giveUp := time.After(patience); id != ""; {
+		changed := s.spool.State().Changed
+		if s.spool.Knows(id) {
+			break
+		}
+		select {
+		case <-changed:
+		case <-giveUp:
+			return status.Error(codes.Aborted, "the call in after_request_id has made no frame")
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
 // identify digests all of a request that shapes its frame.
 func identify(request *sparsightv1.EncodeRequest, image original) (spool.Request, error) {
 	call := spool.Request{ID: request.GetRequestId()}
@@ -79,7 +106,7 @@ func identify(request *sparsightv1.EncodeRequest, image original) (spool.Request
 		return call, nil
 	}
 	rest := wire.WithImage(request, nil)
-	rest.ReturnFrame = false
+	rest.ReturnFrame, rest.AfterRequestId = false, ""
 	fields, err := proto.MarshalOptions{Deterministic: true}.Marshal(rest)
 	if err != nil {
 		return call, err

@@ -33,7 +33,7 @@ import (
 
 const (
 	maxWaitingCalls = 256
-	callTimeout     = 5 * time.Minute
+	callPatience    = 5 * time.Minute
 	// The camera is near, so a fixed window costs no speed. It bounds what a waiting call holds.
 	streamWindowBytes     = 256 << 10
 	connectionWindowBytes = 4 << 20
@@ -117,7 +117,7 @@ func New(config Config, log *zap.Logger, registry prometheus.Registerer) (*Servi
 	}
 	s := &Service{
 		config: config, log: log, encoder: encoder, uploads: uploads, originals: kept, epoch: newEpoch(), spool: frames,
-		gate:   server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Timeout: callTimeout}),
+		gate:   server.NewGate(server.Limit{Running: int64(config.Workers), Waiting: maxWaitingCalls, Patience: callPatience}),
 		budget: budget{bytesPerSecond: payloadShare * config.LinkRate / 8},
 	}
 	if config.Watch != "" {
@@ -158,7 +158,10 @@ func (s *Service) API() server.API {
 			sparsightv1.EncoderService_Encode_FullMethodName:       s.gate,
 			sparsightv1.EncoderService_EncodeStream_FullMethodName: s.gate,
 		},
+		// One more than the workers' is for all other calls.
+		UnfinishedBytes: int64(s.config.Workers+1)*wire.MaxMessageBytes + maxWaitingCalls*streamWindowBytes,
 		Options: []grpc.ServerOption{
+			grpc.ReadBufferSize(streamWindowBytes / 2),
 			grpc.MaxRecvMsgSize(wire.MaxMessageBytes),
 			grpc.StaticStreamWindowSize(streamWindowBytes),
 			grpc.StaticConnWindowSize(connectionWindowBytes),

@@ -32,6 +32,8 @@ type session struct {
 	window   window
 
 	resumed bool
+	// held is whether the detector has room for urgent frames only.
+	held bool
 	// begun holds the frames that are partly sent, in the order in which to go on.
 	begun []*transfer
 	// busy holds the ids of the entries that this stream has begun and the spool still has.
@@ -187,14 +189,14 @@ func (s *session) choose() (*transfer, error) {
 	}
 	for s.unanswered < wire.IngestWindow {
 		entry, ok := s.spool.Next(s.config.NewestFirst, func(entry spool.Entry) bool { return !s.busy[entry.ID] })
-		if !ok || entry.Kind == spool.Frame && len(s.begun) > 0 {
+		if !ok || entry.Kind == spool.Frame && (s.held || len(s.begun) > 0) {
 			break
 		}
 		if t, err := s.begin(entry, 0); t != nil || err != nil {
 			return t, err
 		}
 	}
-	if len(s.begun) > 0 {
+	if len(s.begun) > 0 && !s.held {
 		return s.begun[0], nil
 	}
 	return nil, nil
@@ -244,6 +246,9 @@ func (s *session) settle(response *sparsightv1.IngestResponse) error {
 	count := response.GetReceived() - s.received
 	if count > uint64(len(s.inFlight)) {
 		return fmt.Errorf("the detector answered request %d out of turn", response.GetReceived())
+	}
+	if s.held = response.GetHold(); len(s.inFlight) == 0 {
+		return nil
 	}
 	now := time.Now()
 	var delivered []spool.Entry

@@ -10,7 +10,6 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -27,7 +26,6 @@ const (
 	// A silent stream is given up early, because TCP would take as long again as the outage to notice its end.
 	leastPatience = 10 * time.Second
 	mostPatience  = 2 * time.Minute
-	answerWindow  = 1 << 20
 )
 
 var errSilent = errors.New("the link has gone silent")
@@ -89,8 +87,7 @@ func (u *uplink) run(ctx context.Context) {
 
 // stream runs one Ingest call, on a connection of its own, until it fails.
 func (u *uplink) stream(ctx context.Context) (err error) {
-	// Answers are small, and a fixed window stops gRPC from probing the link after each.
-	conn, err := u.config.Detector.Dial(identity.Detector, grpc.WithStaticStreamWindowSize(answerWindow), grpc.WithStaticConnWindowSize(answerWindow))
+	conn, err := u.config.Detector.Dial(identity.Detector)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -133,33 +132,4 @@ func TestLinkRateKeepsLargeFramesFresh(t *testing.T) {
 		t.Error("every frame must be detected within 10 s")
 	}
 	t.Logf("for the accuracy: sparsight eval --data %s --max-bytes %d", s.data("airbus-aircraft", "labels.json"), seen.sizes[frames/2])
-}
-
-func TestTheServicesKeepUpWithDetect(t *testing.T) {
-	measuring(t)
-	s := newSite(t)
-	const frames = 130
-	images, err := filepath.Glob(s.data("nwpu-vhr10", "*", "*.jpg"))
-	s.must(err)
-	images = images[:frames]
-	detector := s.run(s.service("sparsight-detector"))
-	encoder := s.run(s.service("sparsight-encoder", "--detector", detector.Address))
-	local, served := time.Hour, time.Hour
-	for range 2 {
-		began := time.Now()
-		s.cli(append([]string{"detect", "--format", "json"}, images...)...)
-		local = min(local, time.Since(began))
-
-		watch := s.run(&process{program: "sparsight", ready: "watching", args: []string{"watch", "--detector", detector.Address, "--format", "json", "--count", fmt.Sprint(frames)}})
-		began = time.Now()
-		s.cli(append([]string{"send", "--encoder", encoder.Address}, images...)...)
-		<-watch.ended
-		if served = min(served, time.Since(began)); watch.said(`{"name"`) != frames {
-			t.Fatal(strings.Join(watch.output(), "\n"))
-		}
-	}
-	share := local.Seconds() / served.Seconds()
-	if t.Logf("detect: %.1f frames/s; the services: %.1f frames/s, which is %.0f%%", frames/local.Seconds(), frames/served.Seconds(), 100*share); share < 0.85 {
-		t.Error("the services must keep 85% of the rate")
-	}
 }

@@ -361,7 +361,10 @@ type IngestResponse struct {
 	Refusals []*RefusedFrame `protobuf:"bytes,2,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	Resume   *Resume         `protobuf:"bytes,3,opt,name=resume,proto3" json:"resume,omitempty"`
 	// Closer looks that the ground wants. Each comes again on every stream until it is answered.
-	Orders        []*LookOrder `protobuf:"bytes,4,rep,name=orders,proto3" json:"orders,omitempty"`
+	Orders []*LookOrder `protobuf:"bytes,4,rep,name=orders,proto3" json:"orders,omitempty"`
+	// The source's share of the queue, or the queue, is full. Until an answer without orders says otherwise, send only
+	// urgent frames. There is room for those, and for what is in flight. Only a sender that names its spool is told.
+	Hold          bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -422,6 +425,13 @@ func (x *IngestResponse) GetOrders() []*LookOrder {
 		return x.Orders
 	}
 	return nil
+}
+
+func (x *IngestResponse) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
 }
 
 // LookOrder asks for a closer look. The answer is a Frame that has a parent, and the ticket as its epoch.
@@ -2145,12 +2155,13 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"spool_fill\x18\x06 \x01(\x02R\tspoolFill\x120\n" +
 	"\x14oldest_frame_seconds\x18\a \x01(\rR\x12oldestFrameSeconds\x12(\n" +
 	"\x10set_aside_frames\x18\b \x01(\rR\x0esetAsideFrames\x12#\n" +
-	"\rfull_refusals\x18\t \x01(\x04R\ffullRefusals\"\xc3\x01\n" +
+	"\rfull_refusals\x18\t \x01(\x04R\ffullRefusals\"\xd7\x01\n" +
 	"\x0eIngestResponse\x12\x1a\n" +
 	"\breceived\x18\x01 \x01(\x04R\breceived\x126\n" +
 	"\brefusals\x18\x02 \x03(\v2\x1a.sparsight.v1.RefusedFrameR\brefusals\x12,\n" +
 	"\x06resume\x18\x03 \x01(\v2\x14.sparsight.v1.ResumeR\x06resume\x12/\n" +
-	"\x06orders\x18\x04 \x03(\v2\x17.sparsight.v1.LookOrderR\x06orders\"\x83\x01\n" +
+	"\x06orders\x18\x04 \x03(\v2\x17.sparsight.v1.LookOrderR\x06orders\x12\x12\n" +
+	"\x04hold\x18\x05 \x01(\bR\x04hold\"\x83\x01\n" +
 	"\tLookOrder\x12\x16\n" +
 	"\x06ticket\x18\x01 \x01(\x06R\x06ticket\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1a\n" +

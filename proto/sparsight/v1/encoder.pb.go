@@ -101,9 +101,12 @@ type EncodeRequest struct {
 	// The frame overtakes the backlog, here and in the detector.
 	Urgent bool `protobuf:"varint,9,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	// A file's red, green and blue bands, or its one grey band, counting from 1. When empty, the encoder's setting.
-	Bands         []uint32 `protobuf:"varint,10,rep,packed,name=bands,proto3" json:"bands,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Bands []uint32 `protobuf:"varint,10,rep,packed,name=bands,proto3" json:"bands,omitempty"`
+	// The request_id of a call that may still be running, so that calls can overlap and keep their order. This image
+	// is read meanwhile. If that call has made no frame two seconds later, this one makes none, and is ABORTED.
+	AfterRequestId string `protobuf:"bytes,11,opt,name=after_request_id,json=afterRequestId,proto3" json:"after_request_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EncodeRequest) Reset() {
@@ -204,6 +207,13 @@ func (x *EncodeRequest) GetBands() []uint32 {
 		return x.Bands
 	}
 	return nil
+}
+
+func (x *EncodeRequest) GetAfterRequestId() string {
+	if x != nil {
+		return x.AfterRequestId
+	}
+	return ""
 }
 
 // PixelLayout describes a camera buffer of 8-bit samples, top row first.
@@ -575,7 +585,7 @@ var File_sparsight_v1_encoder_proto protoreflect.FileDescriptor
 
 const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"\n" +
-	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\x8f\x03\n" +
+	"\x1asparsight/v1/encoder.proto\x12\fsparsight.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18sparsight/v1/frame.proto\x1a\x1dsparsight/v1/frame_info.proto\"\xb9\x03\n" +
 	"\rEncodeRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\fR\x05image\x121\n" +
 	"\x06layout\x18\x02 \x01(\v2\x19.sparsight.v1.PixelLayoutR\x06layout\x12\x12\n" +
@@ -588,7 +598,8 @@ const file_sparsight_v1_encoder_proto_rawDesc = "" +
 	"request_id\x18\b \x01(\tR\trequestId\x12\x16\n" +
 	"\x06urgent\x18\t \x01(\bR\x06urgent\x12\x14\n" +
 	"\x05bands\x18\n" +
-	" \x03(\rR\x05bands\"\x86\x01\n" +
+	" \x03(\rR\x05bands\x12(\n" +
+	"\x10after_request_id\x18\v \x01(\tR\x0eafterRequestId\"\x86\x01\n" +
 	"\vPixelLayout\x12\x14\n" +
 	"\x05width\x18\x01 \x01(\rR\x05width\x12\x16\n" +
 	"\x06height\x18\x02 \x01(\rR\x06height\x12\x16\n" +

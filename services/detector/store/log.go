@@ -16,6 +16,8 @@ import (
 // wakeSubject tells every detector that the log has grown. It is only a hint, so nothing stores it.
 const wakeSubject = "sparsight.wake"
 
+const maxHints = 64
+
 // Cursor is the place just after one message of one log.
 type Cursor struct {
 	Log      string
@@ -58,7 +60,10 @@ func (s *Store) Append(ctx context.Context, key string, event *sparsightv1.Subsc
 	if err != nil {
 		return false, err
 	}
-	if stored, err = s.putOnce(ctx, s.events, logSubjects+".event."+key, nil, data); stored {
+	switch stored, err = s.putOnce(ctx, s.events, logSubjects+".event."+key, nil, data); {
+	case stored && s.embedded != nil:
+		s.wake()
+	case stored:
 		_ = s.conn.Publish(wakeSubject, nil)
 	}
 	return stored, err
@@ -80,7 +85,7 @@ func (s *Store) event(ctx context.Context, key string) (*sparsightv1.SubscribeRe
 	return event, nil
 }
 
-// Appended is ready after the log has probably grown. It is for one reader.
+// Appended has a value for each event that has probably been logged, up to maxHints. It is for one reader.
 func (s *Store) Appended() <-chan struct{} { return s.appended }
 
 func (s *Store) wake() {

@@ -35,7 +35,9 @@ type Frame struct {
 	Info    *sparsightv1.FrameInfo
 	Profile uint64
 	Urgent  bool
-	Data    []byte
+	// Overdraw lets it in though its source's share is used, up to a margin. See Crowded.
+	Overdraw bool
+	Data     []byte
 }
 
 // Key is the same for the same bytes from the same source, and differs otherwise.
@@ -73,7 +75,7 @@ func (s *Store) Enqueue(ctx context.Context, f Frame) error {
 		return err
 	}
 	source := token(f.Info.GetSource())
-	if err := s.claimShare(ctx, source, int64(len(f.Data))); err != nil {
+	if err := s.claimShare(ctx, source, int64(len(f.Data)), f.Overdraw); err != nil {
 		return err
 	}
 	header, err := f.header()

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sparsight/sparsight/pkg/wire"
 )
 
 const (
@@ -68,13 +70,37 @@ func (s *Store) checkQueueRoom(ctx context.Context, size int) error {
 	return err
 }
 
-func (s *Store) claimShare(ctx context.Context, source string, size int64) error {
+// Crowded says whether a source should send only urgent frames for now. Those, and the frames
+// that it has sent already, may overdraw its share, and have the last eighth of the queue.
+func (s *Store) Crowded(ctx context.Context, source string) bool {
+	if usage := s.Usage(); int64(usage.QueueBytes) > s.config.QueueBytes/8*7 || usage.QueueMessages > maxQueueMessages/8*7 {
+		return true
+	}
+	used := s.shares.of(token(source))
+	used.mu.Lock()
+	defer used.mu.Unlock()
+	return errors.Is(s.checkShare(ctx, used, token(source), s.config.SourceFrames, s.config.SourceBytes-1), ErrShareUsed)
+}
+
+func (s *Store) claimShare(ctx context.Context, source string, size int64, overdraw bool) error {
+	frames, bytes := s.config.SourceFrames, s.config.SourceBytes
+	if overdraw {
+		frames, bytes = frames+2*wire.IngestWindow, bytes+bytes/2
+	}
 	used := s.shares.of(source)
 	used.mu.Lock()
 	defer used.mu.Unlock()
-	fits := func() bool {
-		return used.frames < s.config.SourceFrames && used.bytes+size <= s.config.SourceBytes
+	if err := s.checkShare(ctx, used, source, frames, bytes-size); err != nil {
+		return err
 	}
+	used.frames++
+	used.bytes += size
+	return nil
+}
+
+// checkShare fails unless a source has fewer than so many frames, and at most so many bytes. The caller locks the share.
+func (s *Store) checkShare(ctx context.Context, used *share, source string, frames int, bytes int64) error {
+	fits := func() bool { return used.frames < frames && used.bytes <= bytes }
 	if used.counted.IsZero() || !fits() && (!used.refused || time.Since(used.counted) >= recountPause) {
 		info, err := s.queue.Info(ctx, jetstream.WithSubjectFilter(fmt.Sprintf("%s.frame.*.%s.>", queueSubjects, source)))
 		if err != nil {
@@ -82,15 +108,13 @@ func (s *Store) claimShare(ctx context.Context, source string, size int64) error
 		}
 		used.frames, used.bytes, used.counted = len(info.State.Subjects), 0, time.Now()
 		for subject := range info.State.Subjects {
-			bytes, _ := strconv.ParseInt(path.Ext(subject)[1:], 10, 64)
-			used.bytes += bytes
+			size, _ := strconv.ParseInt(path.Ext(subject)[1:], 10, 64)
+			used.bytes += size
 		}
 		used.refused = !fits()
 	}
 	if !fits() {
 		return ErrShareUsed
 	}
-	used.frames++
-	used.bytes += size
 	return nil
 }

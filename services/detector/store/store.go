@@ -89,7 +89,7 @@ func Open(ctx context.Context, config Config, log *zap.Logger) (_ *Store, err er
 	if l := config.Limits; l.QueueBytes <= 0 || l.SourceFrames <= 0 || l.SourceBytes <= 0 || l.LogBytes <= 0 || l.LogAge < time.Second {
 		return nil, errors.New("the queue's and the log's limits must be above zero, and the log's age a second or more")
 	}
-	s := &Store{config: config, log: log, appended: make(chan struct{}, 1)}
+	s := &Store{config: config, log: log, appended: make(chan struct{}, maxHints)}
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var tender sync.WaitGroup
 	s.close = func() {
