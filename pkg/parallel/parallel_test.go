@@ -1,15 +1,25 @@
 package parallel
 
 import (
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestSpansCoverEachIndexOnceWithExclusiveWorkers(t *testing.T) {
+	requireCover(t, func(total, size int, body func(worker, start, end int)) { Spans(3, total, size, body) })
+	team := NewTeam(3)
+	for range 200 {
+		requireCover(t, team.Spans)
+	}
+}
+
+func requireCover(t *testing.T, spans func(total, size int, body func(worker, start, end int))) {
 	for _, total := range []int{0, 1, 6, 7, 8, 1000} {
 		visits := make([]atomic.Int32, total)
 		var busy [3]atomic.Bool
-		Spans(len(busy), total, 7, func(worker, start, end int) {
+		spans(total, 7, func(worker, start, end int) {
 			if busy[worker].Swap(true) {
 				t.Errorf("worker %d runs twice at once", worker)
 			}
@@ -27,10 +37,34 @@ func TestSpansCoverEachIndexOnceWithExclusiveWorkers(t *testing.T) {
 }
 
 func TestPanicReachesTheCaller(t *testing.T) {
-	defer func() {
-		if cause := recover(); cause != "broken" {
-			t.Fatalf("recovered %v", cause)
+	broken := func(_, _ int) { panic("broken") }
+	for _, run := range []func(){func() { For(4, 100, broken) }, func() { NewTeam(4).For(100, broken) }} {
+		func() {
+			defer func() {
+				if cause := recover(); cause != "broken" {
+					t.Errorf("recovered %v", cause)
+				}
+			}()
+			run()
+		}()
+	}
+}
+
+// Each item waits for the others, so a helper that did not come would hang the test, and so would one that never left.
+func TestTeamHelpersComeAndGo(t *testing.T) {
+	team := NewTeam(3)
+	for range 3 {
+		var met sync.WaitGroup
+		met.Add(3)
+		team.For(3, func(worker, item int) {
+			if worker != item {
+				t.Errorf("worker %d started on item %d", worker, item)
+			}
+			met.Done()
+			met.Wait()
+		})
+		for team.awake[1].Load() || team.awake[2].Load() {
+			time.Sleep(linger)
 		}
-	}()
-	For(4, 100, func(_, _ int) { panic("broken") })
+	}
 }

@@ -3,7 +3,6 @@ package cpu
 import (
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/nn"
-	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // panelPixels is how many output pixels one product covers: whole kernel tiles, with operands that stay in the cache.
@@ -15,18 +14,16 @@ func (p *plan) convolve(out, x, filter nn.Tensor, spectrum []float32, stride int
 		p.convolveDirectly(out, x, filter, stride, after)
 		return
 	}
-	// Winograd's transforms make bfloat16 about four times coarser, which only gradients can afford.
-	f := form{}
 	if spectrum == nil {
-		spectrum = p.winogradFilter(&p.spectrum, filter, f)
+		spectrum = p.winogradFilter(&p.spectrum, filter)
 	}
-	p.winograd(out, x, spectrum, f, after)
+	p.winograd(out, x, spectrum, after)
 }
 
 func (p *plan) convolveDirectly(out, x, filter nn.Tensor, stride int, after epilogue) {
 	depth, channels := p.words(filter.Shape.Pixels()), out.Shape.Channels()
 	weights := p.rightOperand(&p.pairs, filter.Data, channels)
-	parallel.Spans(p.threads, out.Shape.Pixels(), panelPixels, func(worker, start, end int) {
+	p.team.Spans(out.Shape.Pixels(), panelPixels, func(worker, start, end int) {
 		p.kernels.Multiply(&kernel.Product{
 			M: end - start, N: channels, K: depth, Paired: p.paired,
 			A: p.patchRows(&p.workers[worker], windows{x, filter.Shape[0], stride}, start, end), ARow: depth, ACol: 1,
@@ -125,15 +122,12 @@ func (p *plan) inputGradient(out, grad, filter nn.Tensor, stride int, after epil
 	// Turned half way round and with its channels swapped, the filter carries the gradient backwards.
 	size, inputs, outputs := filter.Shape[0], filter.Shape[2], filter.Shape[3]
 	reversed := nn.Tensor{Shape: nn.Shape{size, size, outputs, inputs}, Data: p.filter.sized(len(filter.Data))}
-	parallel.For(p.threads, size*size, func(_, tap int) {
+	p.team.For(size*size, func(_, tap int) {
 		kernel.Transpose(reversed.Data[(size*size-1-tap)*inputs*outputs:], filter.Data[tap*inputs*outputs:], inputs, outputs)
 	})
-	switch {
-	case usesWinograd(size, stride):
-		p.winograd(out, grad, p.winogradFilter(&p.spectrum, reversed, p.form), p.form, after)
-	case stride == 1:
-		p.convolveDirectly(out, grad, reversed, 1, after)
-	default:
+	if stride == 1 {
+		p.convolve(out, grad, reversed, nil, 1, after)
+	} else {
 		p.spread(out, grad, reversed, stride, after)
 	}
 }
@@ -143,7 +137,7 @@ func (p *plan) spread(out, grad, reversed nn.Tensor, stride int, after epilogue)
 	inputs := out.Shape.Channels()
 	grad.Data, reversed.Data = p.leftOperand(&p.shared, grad.Data), p.rightOperand(&p.pairs, reversed.Data, inputs)
 	finish, rowValues := p.inPlace(out, after), out.Shape[2]*inputs
-	parallel.For(p.threads, out.Shape[0]*out.Shape[1], func(_, line int) {
+	p.team.For(out.Shape[0]*out.Shape[1], func(_, line int) {
 		p.spreadRow(out.Data[line*rowValues:][:rowValues], grad, reversed, line/out.Shape[1], line%out.Shape[1], stride)
 		if !after.empty() {
 			p.blendSpan(finish, line*rowValues, (line+1)*rowValues)
@@ -189,8 +183,8 @@ func (p *plan) filterGradient(out, x, grad nn.Tensor, stride int) {
 		panel *= 2
 	}
 	partPixels := evenShare(pixels, max(minPartPixels, (pixels+maxParts-1)/maxParts), 1)
-	partials := p.shared.sized((pixels + partPixels - 1) / partPixels * len(out.Data))
-	parallel.Spans(p.threads, pixels, partPixels, func(worker, first, last int) {
+	partials := p.partials(out, ceilDiv(pixels, partPixels))
+	p.team.Spans(pixels, partPixels, func(worker, first, last int) {
 		sum := partials[first/partPixels*len(out.Data):]
 		var sofar []float32
 		for start := first; start < last; start += panel {
@@ -203,10 +197,22 @@ func (p *plan) filterGradient(out, x, grad nn.Tensor, stride int) {
 	p.addUp(out, partials)
 }
 
-// addUp sums, in order, tensors of out's shape that lie end to end.
-func (p *plan) addUp(out nn.Tensor, partials []float32) {
-	copy(out.Data, partials)
-	for at := len(out.Data); at < len(partials); at += len(out.Data) {
-		p.blend(out, kernel.Blend{X: out.Data, Y: partials[at:]})
+// partials returns room for tensors of out's shape, end to end, for addUp. If there is but one, it is out itself.
+func (p *plan) partials(out nn.Tensor, count int) []float32 {
+	if count == 1 {
+		return out.Data
 	}
+	return p.shared.sized(count * len(out.Data))
+}
+
+// addUp sums partials in order.
+func (p *plan) addUp(out nn.Tensor, partials []float32) {
+	const span = 256 * kernel.Lanes
+	sum := p.withDefaults(kernel.Blend{Out: out.Data, X: partials}, kernel.Lanes)
+	p.team.Spans(len(out.Data), span, func(_, start, end int) {
+		for b, at := sum, len(out.Data); at < len(partials); b.X, at = out.Data, at+len(out.Data) {
+			b.Y = partials[at:]
+			p.blendSpan(b, start, end)
+		}
+	})
 }

@@ -3,7 +3,6 @@ package cpu
 import (
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/nn"
-	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // bandValues is about how much of a result one worker makes at a time, from a padded copy that stays in the cache.
@@ -38,7 +37,7 @@ func (p *plan) depthwise(out, x, filter nn.Tensor, stride, spread int, after epi
 		return firstTap, (size - firstTap + spread - 1) / spread, (o*stride+firstTap-margin)/spread + margin
 	}
 	count, bandAt := bands(out.Shape)
-	parallel.For(p.threads, count, func(worker, i int) {
+	p.team.For(count, func(worker, i int) {
 		b := bandAt(i)
 		top := b.first * stride / spread
 		source, rowValues := padded(&p.workers[worker], x, band{b.image, top, (b.end-1)*stride/spread + 1}, margin)
@@ -71,8 +70,8 @@ func (p *plan) depthwiseFilterGradient(out, x, grad nn.Tensor, stride int) {
 	size, channels, width := out.Shape[0], out.Shape.Channels(), grad.Shape[2]
 	zeros := p.withDefaults(kernel.Blend{}, channels).Shift[:channels]
 	count, bandAt := bands(grad.Shape)
-	partials := p.shared.sized(count * len(out.Data))
-	parallel.For(p.threads, count, func(worker, i int) {
+	partials := p.partials(out, count)
+	p.team.For(count, func(worker, i int) {
 		b := bandAt(i)
 		source, rowValues := padded(&p.workers[worker], x, band{b.image, b.first * stride, (b.end-1)*stride + 1}, size/2)
 		for row := range size {

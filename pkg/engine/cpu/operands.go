@@ -1,16 +1,12 @@
 package cpu
 
-import (
-	"github.com/sparsight/sparsight/pkg/kernel"
-	"github.com/sparsight/sparsight/pkg/parallel"
-)
+import "github.com/sparsight/sparsight/pkg/kernel"
 
-// form is how the operands of a matrix product are held: as float32s, or as pairs of bfloat16s along the summed dimension.
-type form struct{ paired bool }
+// The operands of a plan's matrix products are float32s or, if it is paired, pairs of bfloat16s along the summed dimension.
 
 // words is the room that n values of the summed dimension take.
-func (f form) words(n int) int {
-	if f.paired {
+func (p *plan) words(n int) int {
+	if p.paired {
 		return (n + 1) / 2
 	}
 	return n
@@ -22,7 +18,7 @@ func (p *plan) leftOperand(scratch *buffer, rows []float32) []float32 {
 		return rows
 	}
 	pairs := scratch.sized(len(rows) / 2)
-	parallel.Spans(p.threads, len(rows), 4096*kernel.Lanes, func(_, start, end int) { p.kernels.Narrow(pairs[start/2:], rows[start:end]) })
+	p.team.Spans(len(rows), 4096*kernel.Lanes, func(_, start, end int) { p.kernels.Narrow(pairs[start/2:], rows[start:end]) })
 	return pairs
 }
 

@@ -32,7 +32,8 @@ func (b backend) Name() string { return fmt.Sprintf("cpu (%v, %d threads)", b.ke
 
 func (b backend) Load(program *engine.Program) (engine.Plan, error) {
 	p := &plan{
-		backend: b, program: program, form: form{program.Numbers == engine.BFloat16 && b.kernels.HasBFloat16()},
+		backend: b, program: program, team: parallel.NewTeam(b.threads),
+		paired:  program.Numbers == engine.BFloat16 && b.kernels.HasBFloat16(),
 		tensors: make([]nn.Tensor, len(program.Slots)), packed: map[engine.Slot][]float32{}, workers: make([]buffer, b.threads),
 	}
 	var constantFilters []engine.Slot
@@ -45,7 +46,7 @@ func (b backend) Load(program *engine.Program) (engine.Plan, error) {
 		}
 	}
 	for _, slot := range constantFilters {
-		p.packed[slot] = p.winogradFilter(new(buffer), program.Slots[slot].Weight, form{})
+		p.packed[slot] = p.winogradFilter(new(buffer), program.Slots[slot].Weight)
 	}
 	return p, nil
 }
@@ -63,7 +64,8 @@ func (b *buffer) sized(n int) []float32 {
 
 type plan struct {
 	backend
-	form
+	team    *parallel.Team
+	paired  bool // products take bfloat16
 	program *engine.Program
 	inputs  []nn.Shape
 	tensors []nn.Tensor

@@ -5,7 +5,6 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/nn"
-	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // spanPixels is a worker's share of a pointwise op: enough to outweigh the hand-over, few enough to sum in float32.
@@ -59,17 +58,17 @@ func (p *plan) blend(out nn.Tensor, b kernel.Blend) {
 	channels := out.Shape.Channels()
 	b = p.withDefaults(b, channels)
 	b.Out = out.Data
-	parallel.Spans(p.threads, len(out.Data), spanPixels*channels, func(_, start, end int) { p.blendSpan(b, start, end) })
+	p.team.Spans(len(out.Data), spanPixels*channels, func(_, start, end int) { p.blendSpan(b, start, end) })
 }
 
 func (p *plan) gate(out, values, gate nn.Tensor) {
-	parallel.Spans(p.threads, len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
+	p.team.Spans(len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
 		p.kernels.Gate(out.Data[start:end], values.Data[start:], gate.Data[start:])
 	})
 }
 
 func (p *plan) hardSwish(out, x nn.Tensor) {
-	parallel.Spans(p.threads, len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
+	p.team.Spans(len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
 		p.kernels.HardSwish(out.Data[start:end], x.Data[start:])
 	})
 }
@@ -79,7 +78,7 @@ func (p *plan) hardGradient(op nn.HardGrad, out, grad, x nn.Tensor) {
 		op.Eval(out, []nn.Tensor{grad, x})
 		return
 	}
-	parallel.Spans(p.threads, len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
+	p.team.Spans(len(out.Data), spanPixels*out.Shape.Channels(), func(_, start, end int) {
 		p.kernels.HardSwishGrad(out.Data[start:end], x.Data[start:], grad.Data[start:])
 	})
 }
@@ -87,7 +86,7 @@ func (p *plan) hardGradient(op nn.HardGrad, out, grad, x nn.Tensor) {
 func (p *plan) channelSums(out, x, y nn.Tensor, divisor float64) {
 	span, width := spanPixels*x.Shape.Channels(), len(out.Data)
 	partials := p.shared.sized((len(x.Data) + span - 1) / span * width)
-	parallel.Spans(p.threads, len(x.Data), span, func(worker, start, end int) {
+	p.team.Spans(len(x.Data), span, func(worker, start, end int) {
 		// Summing in private memory keeps the cores off each other's cache lines.
 		sums := p.workers[worker].sized(width)
 		clear(sums)
@@ -111,7 +110,7 @@ func (p *plan) resample(op nn.Op, out, in nn.Tensor) {
 		shape := nn.Shape{1, (end - start) * factor, t.Shape[2], t.Shape[3]}
 		return nn.Tensor{Shape: shape, Data: t.Data[start*factor*t.Shape[2]*t.Shape[3]:][:shape.Size()]}
 	}
-	parallel.Spans(p.threads, in.Shape[0]*coarseHeight, 8, func(_, start, end int) {
+	p.team.Spans(in.Shape[0]*coarseHeight, 8, func(_, start, end int) {
 		op.Eval(band(out, start, end), []nn.Tensor{band(in, start, end)})
 	})
 }

@@ -3,7 +3,6 @@ package cpu
 import (
 	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/nn"
-	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // Winograd's F(4×4, 3×3) turns a convolution into 36 matrix products, one for each point of a transformed 6×6 patch.
@@ -13,7 +12,7 @@ const (
 	points    = patchSide * patchSide
 
 	groupTiles = 36  // a worker's tiles at a time: their planes stay in its own cache
-	passTiles  = 256 // tiles summed into a filter's gradient at a time
+	partTiles  = 256 // tiles summed into a filter's gradient at a time
 )
 
 func usesWinograd(size, stride int) bool { return size == 3 && stride == 1 }
@@ -78,11 +77,11 @@ func taps(filter nn.Tensor, input int) kernel.Square {
 	return denseSquare(filter.Data[input*filter.Shape[3]:], 3, filter.Shape[2]*filter.Shape[3])
 }
 
-func (p *plan) winogradFilter(into *buffer, filter nn.Tensor, f form) []float32 {
+func (p *plan) winogradFilter(into *buffer, filter nn.Tensor) []float32 {
 	inputs, outputs := filter.Shape[2], filter.Shape[3]
-	spectrum := filterPlanes(into.sized(points*planeStride(f.words(inputs), outputs)), f.words(inputs), outputs)
-	parallel.Spans(p.threads, inputs, kernel.Lanes, func(_, start, end int) {
-		if !f.paired {
+	spectrum := filterPlanes(into.sized(points*planeStride(p.words(inputs), outputs)), p.words(inputs), outputs)
+	p.team.Spans(inputs, kernel.Lanes, func(_, start, end int) {
+		if !p.paired {
 			p.kernels.Transform(kernel.WinogradFilter, spectrum.square(start), taps(filter, start), (end-start)*outputs)
 			return
 		}
@@ -93,21 +92,20 @@ func (p *plan) winogradFilter(into *buffer, filter nn.Tensor, f form) []float32 
 	return spectrum.data
 }
 
-func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, f form, after epilogue) {
+func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, after epilogue) {
 	source, target := tiled(x), tiled(out)
 	inputs, outputs := x.Shape.Channels(), out.Shape.Channels()
-	depth := f.words(inputs)
+	depth := p.words(inputs)
 	filter, finish := filterPlanes(spectrum, depth, outputs), p.inPlace(out, after)
 	group := evenShare(target.count(), groupTiles, p.threads)
 	productStride, patchStride := planeStride(group, outputs), planeStride(group, depth)
-	// Products overwrite the patches that those before them have finished with.
-	firstPatch := productStride + (points-1)*max(productStride-patchStride, 0)
-	parallel.Spans(p.threads, target.count(), group, func(worker, start, end int) {
+	firstPatch := overwritten(productStride, patchStride)
+	p.team.Spans(target.count(), group, func(worker, start, end int) {
 		scratch := p.workers[worker].sized(firstPatch + points*patchStride + tileSide*tileSide*outputs)
 		products, patches := planes{scratch, productStride, outputs}, planes{scratch[firstPatch:], patchStride, depth}
 		spare := patches.plane(points)
 		for tile := start; tile < end; tile++ {
-			if f.paired {
+			if p.paired {
 				p.kernels.TransformNarrow(patches.square(tile-start), source.square(tile, 1), inputs)
 			} else {
 				p.kernels.Transform(kernel.WinogradInput, patches.square(tile-start), source.square(tile, 1), inputs)
@@ -115,7 +113,7 @@ func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, f form, after epil
 		}
 		for point := range points {
 			p.kernels.Multiply(&kernel.Product{
-				M: end - start, N: outputs, K: depth, Paired: f.paired, A: patches.plane(point), ARow: depth, ACol: 1,
+				M: end - start, N: outputs, K: depth, Paired: p.paired, A: patches.plane(point), ARow: depth, ACol: 1,
 				B: filter.plane(point), BRow: outputs, C: products.plane(point), CRow: outputs,
 			})
 		}
@@ -125,10 +123,17 @@ func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, f form, after epil
 	})
 }
 
+// overwritten returns how far after the first plane of results an operand's planes start,
+// if each result is to overwrite only planes that the products before it have finished with.
+func overwritten(resultStride, operandStride int) int {
+	return resultStride + (points-1)*max(resultStride-operandStride, 0)
+}
+
+func ceilDiv(n, d int) int { return (n + d - 1) / d }
+
 // evenShare returns a span of at most limit that leaves every thread the same number of spans.
 func evenShare(total, limit, threads int) int {
-	spans := (total + limit*threads - 1) / (limit * threads) * threads
-	return (total + spans - 1) / spans
+	return ceilDiv(total, ceilDiv(total, limit*threads)*threads)
 }
 
 func (p *plan) writeTile(target *tiling, tile int, products kernel.Square, spare []float32, finish *kernel.Blend, needsFinish bool) {
@@ -151,9 +156,10 @@ func (p *plan) writeTile(target *tiling, tile int, products kernel.Square, spare
 	}
 }
 
-// transformTiles writes tiles [start, end) as rows of a right operand, in the plan's form.
-func (p *plan) transformTiles(t kernel.Transform, dst planes, row int, source *tiling, margin, start, end int) {
-	for tile := start; tile < end; tile, row = tile+1, row+1 {
+// transformTiles writes tiles [start, end), from one of their channels on, as the rows of a right operand.
+func (p *plan) transformTiles(t kernel.Transform, dst planes, source tiling, channel, margin, start, end int) {
+	source.Data = source.Data[channel:]
+	for row, tile := 0, start; tile < end; row, tile = row+1, tile+1 {
 		first := source.square(tile, margin)
 		if !p.paired {
 			p.kernels.Transform(t, dst.square(row), first, dst.width)
@@ -167,32 +173,34 @@ func (p *plan) transformTiles(t kernel.Transform, dst planes, row int, source *t
 	}
 }
 
+// winogradFilterGradient gives each worker a part of the tiles or, if there are too few, a slice of a part's input channels.
+// Only the parts change the order of summing, and they depend on the shape alone.
 func (p *plan) winogradFilterGradient(out, x, grad nn.Tensor) {
 	source, gradient := tiled(x), tiled(grad)
-	inputs, outputs := x.Shape.Channels(), grad.Shape.Channels()
-	pass := evenShare(source.count(), passTiles, 1)
-	patchStride, gradStride := planeStride(p.words(pass), inputs), planeStride(p.words(pass), outputs)
-	scratch := p.shared.sized(points * (patchStride + gradStride))
-	patches, grads := planes{scratch, patchStride, inputs}, planes{scratch[points*patchStride:], gradStride, outputs}
-	sums := filterPlanes(p.spectrum.sized(points*planeStride(inputs, outputs)), inputs, outputs)
-	for first := 0; first < source.count(); first += pass {
-		tiles := min(pass, source.count()-first)
-		parallel.Spans(p.threads, tiles, 16, func(_, start, end int) {
-			p.transformTiles(kernel.WinogradInput, patches, p.words(start), &source, 1, first+start, first+end)
-			p.transformTiles(kernel.WinogradOutputGradient, grads, p.words(start), &gradient, 0, first+start, first+end)
-		})
-		parallel.For(p.threads, points, func(_, point int) {
-			product := kernel.Product{
-				M: inputs, N: outputs, K: p.words(tiles), Paired: p.paired, A: patches.plane(point), ARow: 1, ACol: inputs,
+	tiles, inputs, outputs := source.count(), x.Shape.Channels(), grad.Shape.Channels()
+	part := evenShare(tiles, partTiles, 1)
+	parts := ceilDiv(tiles, part)
+	slice := kernel.Lanes * ceilDiv(inputs/kernel.Lanes, ceilDiv(p.threads, parts))
+	slices, partials := ceilDiv(inputs, slice), p.partials(out, parts)
+	p.team.For(parts*slices, func(worker, item int) {
+		start, channel := item/slices*part, item%slices*slice
+		end, width := min(start+part, tiles), min(slice, inputs-channel)
+		rows := p.words(end - start)
+		patchStride, gradStride, sumStride := planeStride(rows, width), planeStride(rows, outputs), planeStride(width, outputs)
+		firstGrad := overwritten(sumStride, gradStride)
+		scratch := p.workers[worker].sized(firstGrad + points*(gradStride+patchStride))
+		sums, grads := planes{scratch, sumStride, outputs}, planes{scratch[firstGrad:], gradStride, outputs}
+		patches := planes{grads.plane(points), patchStride, width}
+		p.transformTiles(kernel.WinogradInput, patches, source, channel, 1, start, end)
+		p.transformTiles(kernel.WinogradOutputGradient, grads, gradient, 0, 0, start, end)
+		for point := range points {
+			p.kernels.Multiply(&kernel.Product{
+				M: width, N: outputs, K: rows, Paired: p.paired, A: patches.plane(point), ARow: 1, ACol: width,
 				B: grads.plane(point), BRow: outputs, C: sums.plane(point), CRow: outputs,
-			}
-			if first > 0 {
-				product.Addend = product.C
-			}
-			p.kernels.Multiply(&product)
-		})
-	}
-	parallel.Spans(p.threads, inputs, kernel.Lanes, func(_, start, end int) {
-		p.kernels.Transform(kernel.WinogradFilterGradient, taps(out, start), sums.square(start), (end-start)*outputs)
+			})
+		}
+		partial := nn.Tensor{Shape: out.Shape, Data: partials[item/slices*len(out.Data):]}
+		p.kernels.Transform(kernel.WinogradFilterGradient, taps(partial, channel), sums.square(0), width*outputs)
 	})
+	p.addUp(out, partials)
 }

@@ -23,12 +23,13 @@ func (w wishing) Load(program *engine.Program) (engine.Plan, error) {
 	return w.Backend.Load(program)
 }
 
-// Bounds on bfloat16's error, as a share of a tensor's root mean square. Rounding both operands of a product costs 0.24%.
+// Bounds on bfloat16's error, as a share of a tensor's root mean square. Rounding both operands of a product costs 0.24%,
+// and up to 1.2% between Winograd's transforms.
 const (
-	forwardBound  = 0.006
-	gradientBound = 0.02
+	forwardBound  = 0.02
+	gradientBound = 0.03
 	// kinkedBound allows for the few values that rounding moves across a ReLU's kink, whose gradients are then wholly different.
-	kinkedBound = 0.1
+	kinkedBound = 0.2
 )
 
 // RunBFloat16 checks every case in bfloat16, and returns the largest error of a forward pass.
