@@ -33,7 +33,7 @@ type trainCommand struct {
 	Output          string        `env:"SPARSIGHT_TRAIN_OUTPUT" short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
 	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
 	From            string        `env:"SPARSIGHT_TRAIN_FROM" default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
-	Steps           int           `default:"3000" help:"Training steps."`
+	Steps           int           `default:"3000" help:"Training steps. With 0, the --from model is only calibrated for int8."`
 	Batch           int           `default:"16" help:"Crops in a step."`
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
 	Polish          bool          `help:"Finish a trained model on large crops, many of them aimed at its false alarms."`
@@ -62,6 +62,9 @@ func (c *trainCommand) Run(ctx context.Context) error {
 	}
 	if err := os.MkdirAll(filepath.Dir(c.Output), 0o755); err != nil {
 		return err
+	}
+	if c.Steps == 0 {
+		return c.calibrateOnly(ctx, job)
 	}
 	opened, err := c.Device.Open(device.Options{Threads: c.Threads, Training: true})
 	if err != nil {
@@ -104,6 +107,9 @@ func (c *trainCommand) Validate() error {
 	}
 	if _, err := sampling.NewDCT(c.BlockSize, sampling.DefaultCounts(c.BlockSize)); err != nil {
 		return err
+	}
+	if c.Steps == 0 {
+		return c.validateCalibration()
 	}
 	return c.recipe().Validate()
 }
@@ -191,18 +197,24 @@ func (c *trainCommand) trainModel(ctx context.Context, job train.Job) error {
 	if err != nil {
 		return err
 	}
-	kit := trained.Kit()
-	if earlier, err := sampler.Load(c.samplerFile()); err == nil {
-		kit.Saliency = earlier.Saliency // trained apart, so this run does not replace it
-	}
-	if err := errors.Join(trained.Save(c.Output), kit.Save(c.samplerFile())); err != nil {
+	if err := c.save(trained); err != nil { // first, so that no training is lost if calibration fails
 		return err
 	}
-	fmt.Fprintf(os.Stderr, "wrote %s and %s\nstart encoders with --sampler-file %[2]s\n", c.Output, c.samplerFile())
+	if err := c.calibrate(ctx, job, trained); err != nil {
+		return fmt.Errorf("%s is trained, but not calibrated: %w", c.Output, err)
+	}
 	if job.FitProfile || job.LearnProjection {
 		fmt.Fprintln(os.Stderr, "the model has a new sensing profile, so it cannot read the frames of other encoders")
 	}
 	return nil
+}
+
+func (c *trainCommand) save(m *model.Model) error {
+	kit := m.Kit()
+	if earlier, err := sampler.Load(c.samplerFile()); err == nil {
+		kit.Saliency = earlier.Saliency // trained apart, so this run does not replace it
+	}
+	return errors.Join(m.Save(c.Output), kit.Save(c.samplerFile()))
 }
 
 func (c *trainCommand) trainSaliency(ctx context.Context, job train.Job) (err error) {

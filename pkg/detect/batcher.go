@@ -3,7 +3,6 @@ package detect
 import (
 	"context"
 	"errors"
-	"image"
 	"math/bits"
 	"slices"
 	"sync"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
@@ -47,7 +45,7 @@ type job struct {
 
 func (b *batcher) run(ctx context.Context, decoded *frame.Decoded, w window, c *candidates) error {
 	shape, first := b.blocks(w)
-	j := &job{w, shape, entries(decoded, first, shape, b.model.Architecture.Reads), c, make(chan error, 1)}
+	j := &job{w, shape, appendEntries(nil, decoded, first, shape, b.model.Architecture.Reads), c, make(chan error, 1)}
 	b.mutex.Lock()
 	b.waiting = append(b.waiting, j)
 	b.mutex.Unlock()
@@ -56,7 +54,7 @@ func (b *batcher) run(ctx context.Context, decoded *frame.Decoded, w window, c *
 		case err := <-j.done:
 			return err
 		case b.turn <- struct{}{}:
-			b.takeTurn(j)
+			b.useTurn(j)
 		case <-ctx.Done():
 			b.mutex.Lock()
 			defer b.mutex.Unlock()
@@ -67,15 +65,7 @@ func (b *batcher) run(ctx context.Context, decoded *frame.Decoded, w window, c *
 	return <-j.done
 }
 
-// entries lists a window's measurements that are not zero, which is a small share of them.
-func entries(decoded *frame.Decoded, first image.Point, shape nn.Shape, reads [3]int) (all []engine.Entry) {
-	for i, value := range decoded.NonZero(first.X, first.Y, shape[2], shape[1], reads) {
-		all = append(all, engine.Entry{Index: uint32(i), Value: value})
-	}
-	return all
-}
-
-func (b *batcher) takeTurn(own *job) {
+func (b *batcher) useTurn(own *job) {
 	defer b.endTurn()
 	if len(own.done) > 0 {
 		return
@@ -148,18 +138,8 @@ func (b *batcher) runBatch(batch []*job) error {
 		size := b.sifter.Tensor(value).Shape
 		for _, hit := range b.sifter.Hits(value) {
 			j := batch[hit.Pixel/size[2]/size[1]]
-			owned, origin := j.window.cells(level)
-			if cell := origin.Add(image.Pt(hit.Pixel%size[2], hit.Pixel/size[2]%size[1])); cell.In(owned) {
-				j.into.add(hit.Values, level, cell)
-			}
+			j.into.addHit(hit, level, size, j.window)
 		}
 	}
 	return nil
-}
-
-// sieve passes the places where some class is likely enough. A Prediction shows where the logits lie.
-func (b *batcher) sieve(minLogit float32) engine.Sieve {
-	p := make(model.Prediction, b.network.Levels[0].Shape().Channels())
-	logits := p.Logits(len(b.model.Classes))
-	return engine.Sieve{FirstChannel: cap(p) - cap(logits), Channels: len(logits), Least: minLogit}
 }

@@ -19,10 +19,10 @@ type candidates struct {
 	found              []box.Detection // at most one over the limit
 }
 
-func newCandidates(classes int, minScore float32, nodata *frame.Nodata, limit int) *candidates {
+func (c *candidates) reset(classes int, minScore float32, nodata *frame.Nodata, limit int) {
 	// Logits spare most places an exponential; the slack leaves the last word to the score itself.
 	minLogit := float32(math.Log(float64(max(minScore, 0))/(1-float64(min(minScore, 0.999))))) - 0.01
-	return &candidates{classes: classes, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit}
+	*c = candidates{classes: classes, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit, found: c.found[:0]}
 }
 
 // add takes the prediction at a cell of the frame.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"image"
 	"slices"
+	"sync"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/engine"
@@ -31,34 +32,58 @@ const (
 // ErrNotFinite reports a network whose output overflowed, which must not pass for an empty scene.
 var ErrNotFinite = engine.ErrNotFinite
 
+// ErrNotCalibrated reports a wish for 8 bits that the model cannot meet.
+var ErrNotCalibrated = errors.New("the model is not calibrated for int8: run sparsight train with --from MODEL --steps 0")
+
 // ErrTooMany reports a frame with more than MaxCandidates. It wraps frame.ErrTooLarge.
 var ErrTooMany = fmt.Errorf("%w: too many candidate boxes", frame.ErrTooLarge)
 
 // Detector runs one model. It is safe for concurrent use: each frame is decoded on its caller's goroutine while
 // others use the network, and on a GPU, those that wait for it then go through together.
 type Detector struct {
-	model   *model.Model
-	network model.Network
-	plan    engine.Plan
-	turn    chan struct{} // held while the plan is in use
-	batcher *batcher      // nil unless the plan is an engine.Sifter
+	model    *model.Model
+	network  model.Network
+	plan     engine.Plan
+	turn     chan struct{}  // held while the plan is in use
+	skipper  engine.Skipper // the plan, if it is one
+	batcher  *batcher       // nil unless the plan is any other engine.Sifter
+	searches sync.Pool
 
 	window, maxCandidates int
 }
 
-// New compiles the model for a back end.
+// New compiles the model for a back end, to run in the model's default numbers.
 func New(m *model.Model, backend engine.Backend) (*Detector, error) {
+	return NewIn(m.Numbers(), m, backend)
+}
+
+// NewIn is New with a wish for other numbers.
+func NewIn(numbers engine.Numbers, m *model.Model, backend engine.Backend) (*Detector, error) {
 	network, err := m.Build(nn.NewGraph(m.Weights))
 	if err != nil {
 		return nil, err
 	}
-	plan, err := engine.Load(backend, network.Graph, network.Levels)
+	program, err := engine.Compile(network.Graph, network.Levels)
+	if err != nil {
+		return nil, err
+	}
+	if program.Numbers, program.Sparse = numbers, true; numbers == engine.Int8 {
+		if m.Calibration == nil {
+			return nil, ErrNotCalibrated
+		}
+		program.Ranges = m.Calibration.Ranges
+	}
+	plan, err := backend.Load(program)
 	if err != nil {
 		return nil, err
 	}
 	d := &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates}
-	if sifter, ok := plan.(engine.Sifter); ok {
-		d.batcher = &batcher{Detector: d, sifter: sifter}
+	d.searches.New = func() any { return new(search) }
+	switch plan := plan.(type) {
+	case engine.Skipper:
+		d.skipper = plan
+	case engine.Sifter:
+		d.batcher = &batcher{Detector: d, sifter: plan}
 	}
 	return d, nil
 }
@@ -68,6 +93,15 @@ func (d *Detector) Close() error {
 	d.turn <- struct{}{}
 	defer d.endTurn()
 	return d.plan.Close()
+}
+
+func (d *Detector) takeTurn(ctx context.Context) error {
+	select {
+	case d.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (d *Detector) endTurn() { <-d.turn }
@@ -83,18 +117,20 @@ func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame,
 	if err != nil {
 		return nil, err
 	}
+	s := d.searches.Get().(*search)
 	// Weaker candidates help to place a box, so that it does not depend on minScore.
 	voterScore := minScore * box.VoterShare
-	found, err := d.search(ctx, decoder, d.window, voterScore, progress)
+	err = d.search(ctx, s, decoder, d.window, voterScore, progress)
 	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
-		found, err = d.search(ctx, decoder, side, voterScore, progress)
+		err = d.search(ctx, s, decoder, side, voterScore, progress)
 	}
 	if err != nil {
-		return nil, err
+		return nil, err // s is not reused: a batch may still hold it
 	}
+	defer d.searches.Put(s)
 	bounds := box.Box{X1: float32(decoder.Width), Y1: float32(decoder.Height)}
-	inside := found[:0]
-	for _, detection := range found {
+	inside := s.found[:0]
+	for _, detection := range s.found {
 		if detection.Box = detection.Box.Intersect(bounds); detection.Box.Area() > 0 {
 			inside = append(inside, detection)
 		}
@@ -102,37 +138,52 @@ func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame,
 	return slices.DeleteFunc(box.Merge(inside, maxOverlap), func(d box.Detection) bool { return d.Score < minScore }), nil
 }
 
+// search is one frame's working memory, which later frames reuse.
+type search struct {
+	candidates
+	decoded *frame.Decoded
+	entries [1][]engine.Entry
+	shapes  [1]nn.Shape
+	survey  survey
+}
+
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
 // It decodes a window at a time, so that memory does not grow with the frame's bytes.
-func (d *Detector) search(ctx context.Context, decoder *frame.Decoder, side int, minScore float32, progress func(frame.Progress)) ([]box.Detection, error) {
-	run := d.runAlone
-	if d.batcher != nil {
-		run = d.batcher.run
-	}
-	c := newCandidates(len(d.model.Classes), minScore, decoder.Nodata(), d.maxCandidates)
-	all := slices.DeleteFunc(windows(decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return c.nodata.Share(w.owned) == 1 })
-	var decoded *frame.Decoded
+func (d *Detector) search(ctx context.Context, s *search, decoder *frame.Decoder, side int, minScore float32, progress func(frame.Progress)) error {
+	s.reset(len(d.model.Classes), minScore, decoder.Nodata(), d.maxCandidates)
+	all := slices.DeleteFunc(windows(decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return s.nodata.Share(w.owned) == 1 })
+	s.decoded = nil
 	for done := 0; ; done++ {
 		if progress != nil {
 			progress(frame.Progress{Stage: frame.Detecting, Done: done, Total: len(all)})
 		}
 		if done == len(all) {
-			return c.found, nil
+			return nil
 		}
 		err := ctx.Err()
 		if err == nil {
-			decoded, err = decoder.Decode(all[done].seen, decoded, 0)
+			s.decoded, err = decoder.Decode(all[done].seen, s.decoded, 0)
 		}
 		if err == nil {
-			err = run(ctx, decoded, all[done], c)
+			err = d.run(ctx, all[done], s)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if len(c.found) > c.limit {
-			return nil, fmt.Errorf("%w: over %d; raise the minimum score, or cut the scene into parts", ErrTooMany, c.limit)
+		if len(s.found) > s.limit {
+			return fmt.Errorf("%w: over %d; raise the minimum score, or cut the scene into parts", ErrTooMany, s.limit)
 		}
 	}
+}
+
+func (d *Detector) run(ctx context.Context, w window, s *search) error {
+	switch {
+	case d.skipper != nil:
+		return d.runSkipping(ctx, d.skipper, w, s)
+	case d.batcher != nil:
+		return d.batcher.run(ctx, s.decoded, w, &s.candidates)
+	}
+	return d.runAlone(ctx, s.decoded, w, &s.candidates)
 }
 
 // blocks returns the input's shape for a window, and the block at its top left.
@@ -142,12 +193,10 @@ func (d *Detector) blocks(w window) (nn.Shape, image.Point) {
 
 // runAlone works in the plan's own tensors, which on the CPU copies nothing.
 func (d *Detector) runAlone(ctx context.Context, decoded *frame.Decoded, w window, c *candidates) error {
-	select {
-	case d.turn <- struct{}{}:
-		defer d.endTurn()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := d.takeTurn(ctx); err != nil {
+		return err
 	}
+	defer d.endTurn()
 	shape, first := d.blocks(w)
 	if err := d.plan.Resize(shape); err != nil {
 		return err

@@ -2,6 +2,8 @@ package engine
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/sparsight/sparsight/pkg/nn"
 )
@@ -13,7 +15,7 @@ func Compile(graph *nn.Graph, stages ...[]nn.Value) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := compiler{Program: &Program{slotOf: map[nn.Value]Slot{}}, uses: map[nn.Value]int{}, soleUse: map[Slot]bool{}}
+	c := compiler{Program: &Program{slotOf: map[nn.Value]Slot{}}, uses: map[nn.Value]int{}, soleUse: map[Slot]bool{}, named: map[string]int{}}
 	for _, node := range all {
 		for _, operand := range node.In {
 			c.uses[operand]++
@@ -23,9 +25,8 @@ func Compile(graph *nn.Graph, stages ...[]nn.Value) (*Program, error) {
 		c.uses[out]++
 	}
 	for _, in := range graph.Inputs() {
-		c.slotOf[in] = c.newSlot(SlotInfo{Source: Fed})
+		c.slotOf[in] = c.newSlot(SlotInfo{Source: Fed, Value: in, Channels: in.Shape().Channels(), Name: c.unique("input")})
 		c.inputs = append(c.inputs, c.slotOf[in])
-		c.inputWidth = append(c.inputWidth, in.Shape().Channels())
 	}
 	for _, wanted := range stages {
 		nodes, err := graph.Walk(wanted)
@@ -38,7 +39,7 @@ func Compile(graph *nn.Graph, stages ...[]nn.Value) (*Program, error) {
 			}
 		}
 		for _, out := range wanted {
-			c.Slots[c.slotOf[out]].Output = true
+			c.Slots[c.slotOf[out]].Output, c.outputs = true, append(c.outputs, c.slotOf[out])
 		}
 		c.Stages, c.steps = append(c.Stages, c.steps), nil
 	}
@@ -51,6 +52,7 @@ type compiler struct {
 	steps   []Step // of the stage being compiled
 	uses    map[nn.Value]int
 	soleUse map[Slot]bool
+	named   map[string]int // how often each name was asked for
 }
 
 func (c *compiler) newSlot(info SlotInfo) Slot {
@@ -84,7 +86,30 @@ func (c *compiler) add(node nn.Node, training bool) error {
 	}
 	c.slotOf[node.Value] = slot
 	c.soleUse[slot] = c.uses[node.Value] == 1
+	info := &c.Slots[slot]
+	info.Value, info.Channels, info.Name = node.Value, node.Value.Shape().Channels(), c.unique(c.name(node))
 	return nil
+}
+
+// name calls a convolution's result after its filter, and any other after its first operand.
+func (c *compiler) name(node nn.Node) string {
+	switch node.Op.(type) {
+	case nil:
+		if node.Param != nil {
+			return node.Param.Name
+		}
+		return "seed"
+	case nn.Conv, nn.Depthwise:
+		return c.Slots[c.slotOf[node.In[1]]].Name + ".result"
+	}
+	return strings.TrimSuffix(strings.TrimRight(c.Slots[c.slotOf[node.In[0]]].Name, "0123456789"), "#")
+}
+
+func (c *compiler) unique(name string) string {
+	if c.named[name]++; c.named[name] > 1 {
+		return name + "#" + strconv.Itoa(c.named[name])
+	}
+	return name
 }
 
 func (c *compiler) addOp(node nn.Node) (Slot, error) {

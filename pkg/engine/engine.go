@@ -4,6 +4,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/nn"
 )
@@ -30,19 +31,34 @@ type Plan interface {
 	Close() error
 }
 
-// Sifter is a plan on the far side of a bus, where moving whole tensors would cost more than computing them.
-// Such a device also gains from batches.
+// Sifter is a plan for which filling and reading whole tensors would cost much beside computing them.
+// Unless it is a Skipper, it lies on the far side of a bus, and gains from batches.
 type Sifter interface {
 	Plan
-	// Sift runs a program of one input and one stage. Each image of the batch is zero but for its entries.
+	// Sift runs a program of one input and one stage. Each image of the batch is zero but for its entries, in order.
 	// It neither reads nor fills the tensors that Tensor returns, and may overwrite the outputs among them.
 	Sift(images [][]Entry, sieve Sieve) error
 	// Hits returns the pixels of an output that passed the sieve, in order. They last until the plan is next used.
 	Hits(output nn.Value) []Hit
 }
 
+// Skipper is a Sifter that spares itself the work behind what is not wanted. It gains nothing from batches.
+type Skipper interface {
+	Sifter
+	// SiftWithin is Sift, with hits only where the mask wants them. Those are the same as without it.
+	SiftWithin(images [][]Entry, sieve Sieve, mask Mask) error
+}
+
+// Mask cuts each image into equal regions, which must cover whole pixels of every output.
+// The zero value wants everything.
+type Mask struct {
+	Rows, Cols int
+	// Skips says, for each region of each image in raster order, how many of the first outputs are not wanted there.
+	Skips []uint8
+}
+
 // Entry is one value of an image, by its place in that image's part of the tensor.
-type Entry struct {
+type Entry = struct {
 	Index uint32
 	Value float32
 }
@@ -78,10 +94,13 @@ const (
 
 // SlotInfo describes a slot.
 type SlotInfo struct {
-	Source  Source
-	Weight  nn.Tensor // of a Variable or a Constant
-	ShapeOf Slot      // for a gradient seed, the output whose shape it follows
-	Output  bool      // the caller reads it
+	Source   Source
+	Weight   nn.Tensor // of a Variable or a Constant
+	ShapeOf  Slot      // for a gradient seed, the output whose shape it follows
+	Output   bool      // the caller reads it
+	Value    nn.Value  // what it holds, unless it was made by folding
+	Channels int       // of the value, at every size
+	Name     string    // by the weights that lead to it, so that it outlasts changes elsewhere in the network
 }
 
 // Step is an op with the work fused after it: Out = ReLU(Op(In) + Bias + Addend·AddendScale).
@@ -115,10 +134,14 @@ type Program struct {
 	// Numbers is a wish, made between Compile and Load. A back end grants it where it can, and computes the rest as
 	// it would have anyway.
 	Numbers Numbers
+	// Ranges are what Int8 needs.
+	Ranges Ranges
+	// Sparse says that the inputs are mostly zero.
+	Sparse bool
 
-	inputs     []Slot
-	inputWidth []int // each input's channels, which are fixed
-	slotOf     map[nn.Value]Slot
+	inputs  []Slot
+	outputs []Slot
+	slotOf  map[nn.Value]Slot
 }
 
 // Slot returns the slot of an input, a gradient seed or an output, and panics on any other value.
@@ -128,6 +151,34 @@ func (p *Program) Slot(v nn.Value) Slot {
 		panic("engine: the value is neither an input nor an output")
 	}
 	return slot
+}
+
+// Inputs lists the slots that Resize takes shapes for, in order.
+func (p *Program) Inputs() []Slot { return p.inputs }
+
+// Outputs lists the slots of the values that Compile was asked for, in order.
+func (p *Program) Outputs() []Slot { return p.outputs }
+
+// Excerpt returns a program of some steps of this one, in the same slots. What they need of other steps is fed to it.
+func (p *Program) Excerpt(steps []Step, isOutput func(Slot) bool) *Program {
+	part := &Program{Slots: slices.Clone(p.Slots), Stages: [][]Step{steps}, slotOf: p.slotOf}
+	for slot := range part.Slots {
+		if part.Slots[slot].Output = false; p.Slots[slot].Source == Fed {
+			part.Slots[slot].Source = Computed
+		}
+	}
+	made := map[Slot]bool{}
+	for _, step := range steps {
+		for _, slot := range step.Reads() {
+			if info := &part.Slots[slot]; info.Source == Computed && !made[slot] {
+				info.Source, part.inputs = Fed, append(part.inputs, slot)
+			}
+		}
+		if made[step.Out] = true; isOutput(step.Out) {
+			part.Slots[step.Out].Output, part.outputs = true, append(part.outputs, step.Out)
+		}
+	}
+	return part
 }
 
 // Load compiles the graph and loads it on the back end.

@@ -18,7 +18,7 @@ type Layout struct {
 // Layout plans memory for the given shapes of the graph's inputs. Gap values are left unused after each tensor.
 func (p *Program) Layout(inputs []nn.Shape, gap int) (*Layout, error) {
 	steps := slices.Concat(p.Stages...)
-	shapes, err := p.shapes(inputs, steps)
+	shapes, err := p.Shapes(nil, inputs)
 	if err != nil {
 		return nil, err
 	}
@@ -52,18 +52,23 @@ func (p *Program) Layout(inputs []nn.Shape, gap int) (*Layout, error) {
 	return layout, nil
 }
 
-func (p *Program) shapes(inputs []nn.Shape, steps []Step) ([]nn.Shape, error) {
+// Shapes gives every slot a shape, for the given shapes of the inputs. Handed its last result, it allocates nothing.
+func (p *Program) Shapes(shapes, inputs []nn.Shape) ([]nn.Shape, error) {
 	if len(inputs) != len(p.inputs) {
 		return nil, fmt.Errorf("got %d shapes for %d inputs", len(inputs), len(p.inputs))
 	}
-	shapes := make([]nn.Shape, len(p.Slots))
-	for slot, info := range p.Slots {
-		shapes[slot] = info.Weight.Shape
+	const mostOperands = 4 // whose shapes lie past the result's end
+	shapes = slices.Grow(shapes[:0], len(p.Slots)+mostOperands)[:len(p.Slots)]
+	var seeds []Slot
+	for slot := range p.Slots {
+		if shapes[slot] = p.Slots[slot].Weight.Shape; p.Slots[slot].ShapeOf != NoSlot {
+			seeds = append(seeds, Slot(slot))
+		}
 	}
 	set := func(slot Slot, shape nn.Shape) {
 		shapes[slot] = shape
-		for seed, info := range p.Slots {
-			if info.ShapeOf == slot {
+		for _, seed := range seeds {
+			if p.Slots[seed].ShapeOf == slot {
 				shapes[seed] = shape
 			}
 		}
@@ -72,24 +77,26 @@ func (p *Program) shapes(inputs []nn.Shape, steps []Step) ([]nn.Shape, error) {
 		if err := nn.CheckShape(shape); err != nil {
 			return nil, fmt.Errorf("input %d: %w", i, err)
 		}
-		if shape.Channels() != p.inputWidth[i] {
-			return nil, fmt.Errorf("input %d has %d channels, not %d", i, shape.Channels(), p.inputWidth[i])
+		if want := p.Slots[p.inputs[i]].Channels; shape.Channels() != want {
+			return nil, fmt.Errorf("input %d has %d channels, not %d", i, shape.Channels(), want)
 		}
 		set(p.inputs[i], shape)
 	}
-	for _, step := range steps {
-		in := make([]nn.Shape, len(step.In))
-		for i, slot := range step.In {
-			in[i] = shapes[slot]
+	for _, steps := range p.Stages {
+		for _, step := range steps {
+			in := shapes[len(shapes):]
+			for _, slot := range step.In {
+				in = append(in, shapes[slot])
+			}
+			shape, err := step.Op.Shape(in)
+			if err == nil && step.Addend != NoSlot {
+				_, err = nn.Add{}.Shape([]nn.Shape{shape, shapes[step.Addend]})
+			}
+			if err != nil {
+				return nil, fmt.Errorf("%T: %w", step.Op, err)
+			}
+			set(step.Out, shape)
 		}
-		shape, err := step.Op.Shape(in)
-		if err == nil && step.Addend != NoSlot {
-			_, err = nn.Add{}.Shape([]nn.Shape{shape, shapes[step.Addend]})
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%T: %w", step.Op, err)
-		}
-		set(step.Out, shape)
 	}
 	return shapes, nil
 }

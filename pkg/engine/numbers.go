@@ -11,3 +11,13 @@ const (
 )
 
 func (n Numbers) String() string { return [...]string{"float32", "bfloat16", "int8"}[n] }
+
+// NumbersNamed undoes String.
+func NumbersNamed(name string) (n Numbers, known bool) {
+	for n = range Int8 + 1 {
+		if n.String() == name {
+			return n, true
+		}
+	}
+	return Float32, false
+}

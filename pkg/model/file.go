@@ -46,6 +46,14 @@ func Load(path string) (*Model, error) {
 	return m, nil
 }
 
+// LoadOrDefault is Load, or Default for an empty path.
+func LoadOrDefault(path string) (*Model, error) {
+	if path == "" {
+		return Default()
+	}
+	return Load(path)
+}
+
 // Parse reads the bytes of a model file.
 func Parse(data []byte) (*Model, error) {
 	file, err := weightfile.Parse(data)
@@ -65,6 +73,13 @@ func FromFile(file *safetensors.File) (*Model, error) {
 		Architecture: d.Architecture, Classes: d.Classes, Training: d.Training,
 		Weights: nn.StoredWeights(tensors), id: fmt.Sprintf("%.16s", weightfile.Checksum(file)),
 	}
+	if calibrationSection.In(file) {
+		m.Calibration = new(Calibration)
+		if *m.Calibration, tensors, err = calibrationSection.Read(file); err != nil {
+			return nil, err
+		}
+		m.Calibration.Ranges = tensors
+	}
 	kit, err := sampler.KitIn(file)
 	if err != nil {
 		return nil, err
@@ -80,6 +95,11 @@ func FromFile(file *safetensors.File) (*Model, error) {
 func (m *Model) Store(file *safetensors.File, precision weightfile.Precision) error {
 	if err := m.Kit().Store(file, precision); err != nil {
 		return err
+	}
+	if c := m.Calibration; c != nil {
+		if err := calibrationSection.StoreTensors(file, *c, c.Ranges); err != nil {
+			return err
+		}
 	}
 	return section.Store(file, description{m.Architecture, m.Classes, m.Training}, m.Weights.Params(), precision)
 }

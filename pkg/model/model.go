@@ -22,6 +22,8 @@ type Model struct {
 	Sampler *sampler.Learned
 	// Training says how the weights were made.
 	Training string
+	// Calibration is nil for a model that cannot run in 8 bits. It is void once the weights change.
+	Calibration *Calibration
 
 	id string
 }

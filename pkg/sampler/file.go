@@ -10,12 +10,28 @@ import (
 
 var learnedSection = weightfile.Section[struct{}]{Name: "sampler", Prefix: "sampler.", Version: 1}
 
+var rangesSection = weightfile.Section[struct{}]{Name: "sampler.int8", Prefix: "ranges.sampler.", Version: 1}
+
+func (l *Learned) store(file *safetensors.File, precision weightfile.Precision) error {
+	if l.Ranges != nil {
+		if err := rangesSection.StoreTensors(file, struct{}{}, l.Ranges); err != nil {
+			return err
+		}
+	}
+	return learnedSection.Store(file, struct{}{}, l.Weights.Params(), precision)
+}
+
 func readLearned(file *safetensors.File) (*Learned, error) {
 	_, tensors, err := learnedSection.Read(file)
 	if err != nil {
 		return nil, err
 	}
-	l := &Learned{nn.StoredWeights(tensors)}
+	l := &Learned{Weights: nn.StoredWeights(tensors)}
+	if rangesSection.In(file) {
+		if _, l.Ranges, err = rangesSection.Read(file); err != nil {
+			return nil, err
+		}
+	}
 	graph := nn.NewGraph(l.Weights)
 	l.Build(graph)
 	return l, graph.Err()

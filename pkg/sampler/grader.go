@@ -21,8 +21,11 @@ type runner struct {
 	idle  map[int][]engine.Plan // by threads
 }
 
-func newRunner(graph *nn.Graph, input, output nn.Value) (*runner, error) {
+func newRunner(graph *nn.Graph, input, output nn.Value, ranges engine.Ranges) (*runner, error) {
 	program, err := engine.Compile(graph, []nn.Value{output})
+	if err == nil && ranges != nil {
+		program.Numbers, program.Ranges = engine.Int8, ranges
+	}
 	return &runner{program: program, input: input, output: output, idle: map[int][]engine.Plan{}}, err
 }
 
@@ -66,7 +69,7 @@ type grader struct{ *runner }
 func (l *Learned) Grader() (frame.Grader, error) {
 	graph := nn.NewGraph(l.Weights)
 	input, output := l.Build(graph)
-	r, err := newRunner(graph, input, output)
+	r, err := newRunner(graph, input, output, l.Ranges)
 	return grader{r}, err
 }
 

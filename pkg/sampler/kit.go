@@ -92,7 +92,7 @@ func (k Kit) Store(file *safetensors.File, precision weightfile.Precision) error
 	if k.Learned == nil {
 		return nil
 	}
-	return learnedSection.Store(file, struct{}{}, k.Learned.Weights.Params(), precision)
+	return k.Learned.store(file, precision)
 }
 
 // Save writes a sampler file in one atomic step.

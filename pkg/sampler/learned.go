@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
@@ -31,11 +32,13 @@ func InputShape(batch, cols, rows int) nn.Shape {
 // Learned grades each region by how much its detail matters to the detector.
 type Learned struct {
 	Weights *nn.Weights
+	// Ranges, unless nil, have an encoder run the network in 8 bits. They are void once the weights change.
+	Ranges engine.Ranges
 }
 
 // NewLearned returns an untrained sampler.
 func NewLearned(seed uint64) *Learned {
-	l := &Learned{nn.OpenWeights(nil, seed)}
+	l := &Learned{Weights: nn.OpenWeights(nil, seed)}
 	l.Build(nn.NewGraph(l.Weights))
 	return l
 }

@@ -32,7 +32,7 @@ func newScorer(load func() (*Saliency, error)) frame.Salience {
 		}
 		graph := nn.NewGraph(s.Weights)
 		input, output := s.Build(graph)
-		return newRunner(graph, input, output)
+		return newRunner(graph, input, output, nil)
 	})}
 }
 

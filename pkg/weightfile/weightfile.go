@@ -143,6 +143,15 @@ func (s Section[D]) Store(file *safetensors.File, description D, params []*nn.Pa
 	return nil
 }
 
+// StoreTensors is Store for tensors that are not weights. They keep 32 bits.
+func (s Section[D]) StoreTensors(file *safetensors.File, description D, tensors map[string]nn.Tensor) error {
+	var params []*nn.Param
+	for name, t := range tensors {
+		params = append(params, &nn.Param{Name: name, Tensor: t})
+	}
+	return s.Store(file, description, params, Full)
+}
+
 // Read returns the section's description and tensors.
 func (s Section[D]) Read(file *safetensors.File) (description D, tensors map[string]nn.Tensor, err error) {
 	if !s.In(file) {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/detect"
 	"github.com/sparsight/sparsight/pkg/device"
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/model"
 )
 
@@ -12,6 +13,7 @@ import (
 type ModelFlags struct {
 	Model   string        `type:"path" placeholder:"FILE" help:"Model file (default: the built-in model)."`
 	Device  device.Choice `placeholder:"NAME" help:"What runs the network: auto (the default), cpu, cuda or cuda:N."`
+	Numbers string        `default:"auto" enum:"auto,float32,int8" placeholder:"TYPE" help:"What the CPU computes in: float32, int8, or auto, which is int8 if it cost the model little (default: ${default})."`
 	Threads int           `placeholder:"N" help:"Threads for the network (default: all cores)."`
 }
 
@@ -20,11 +22,7 @@ func (f ModelFlags) Load() (Model, error) {
 	if f.Threads < 0 {
 		return Model{}, errors.New("the number of threads cannot be negative")
 	}
-	load := model.Default
-	if f.Model != "" {
-		load = func() (*model.Model, error) { return model.Load(f.Model) }
-	}
-	m, err := load()
+	m, err := model.LoadOrDefault(f.Model)
 	if err != nil {
 		return Model{}, err
 	}
@@ -32,7 +30,11 @@ func (f ModelFlags) Load() (Model, error) {
 	if err != nil {
 		return Model{}, err
 	}
-	finder, err := detect.New(m, on.Backend)
+	numbers, chosen := engine.NumbersNamed(f.Numbers)
+	if !chosen {
+		numbers = m.Numbers()
+	}
+	finder, err := detect.NewIn(numbers, m, on.Backend)
 	if err != nil {
 		return Model{}, errors.Join(err, on.Close())
 	}

@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/engine/quantised"
 	"github.com/sparsight/sparsight/pkg/kernel"
+	"github.com/sparsight/sparsight/pkg/kernel/integer"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/parallel"
 )
@@ -31,6 +33,9 @@ func NewWithKernels(kernels kernel.Set, threads int) engine.Backend {
 func (b backend) Name() string { return fmt.Sprintf("cpu (%v, %d threads)", b.kernels, b.threads) }
 
 func (b backend) Load(program *engine.Program) (engine.Plan, error) {
+	if quantised.Suits(program) {
+		return quantised.Load(program, integer.Best(), b, b.threads)
+	}
 	p := &plan{
 		backend: b, program: program, team: parallel.NewTeam(b.threads),
 		paired:  program.Numbers == engine.BFloat16 && b.kernels.HasBFloat16(),

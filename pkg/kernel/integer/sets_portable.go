@@ -1,0 +1,5 @@
+//go:build !amd64 || noasm
+
+package integer
+
+func vectorSets() []*Set { return nil }
