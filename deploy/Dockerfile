@@ -9,7 +9,9 @@ COPY pkg pkg
 COPY proto proto
 COPY services services
 ARG TARGETARCH
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -o /out/ ./cmd/... && mkdir /empty
+# What --version prints, and a device reports.
+ARG VERSION
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-X github.com/sparsight/sparsight/pkg/program.version=$VERSION" -o /out/ ./cmd/... && mkdir /empty
 
 FROM scratch AS encoder
 COPY --from=build /out/sparsight-encoder /usr/local/bin/

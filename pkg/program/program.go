@@ -2,6 +2,7 @@
 package program
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,12 +29,15 @@ type Flags struct {
 	Version kong.VersionFlag `env:"-" help:"Print the version and exit."`
 }
 
+// version is set by the linker where the build has no repository to ask, as in deploy/Dockerfile.
+var version string
+
 // Version is the module version or commit that the binary was built from.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
+	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
 		return info.Main.Version
 	}
-	return "unknown"
+	return cmp.Or(version, "unknown")
 }
 
 // Main parses the command line into command, calls the chosen Run method and exits.

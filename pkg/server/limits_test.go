@@ -59,7 +59,7 @@ func TestTheConnectionThatHoldsMostIsClosed(t *testing.T) {
 		c.client = http2.NewFramer(&c.script, nil)
 		c.script.WriteString(http2.ClientPreface)
 		for _, stream := range []uint32{1, 3, 5} {
-			_ = c.client.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: []byte{1}, EndHeaders: true})
+			_ = c.client.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: make([]byte, stream-1), EndHeaders: true})
 		}
 		c.server, _, _ = all.ServerHandshake(c)
 		return c

@@ -105,7 +105,7 @@ func (c *meteredConn) received(frame http2.FrameHeader, offset int, piece []byte
 		c.lastStream, c.messages[frame.StreamID] = frame.StreamID, &message{}
 	case frame.Type == http2.FrameRSTStream:
 		c.end(frame.StreamID)
-	case frame.Type == http2.FrameData && m != nil:
+	case frame.Type == http2.FrameData && m != nil && len(piece) > 0:
 		if offset == 0 {
 			if c.padding = 0; frame.Flags.Has(http2.FlagDataPadded) {
 				c.padding, offset, piece = int(piece[0]), 1, piece[1:]
@@ -149,7 +149,7 @@ type splitter struct {
 	left   int
 }
 
-// split gives visit each piece of a payload that is in data, with its offset.
+// split gives visit each piece of a payload that is in data, with its offset. An empty payload is one piece.
 func (s *splitter) split(data []byte, visit func(frame http2.FrameHeader, offset int, piece []byte)) {
 	for len(data) > 0 {
 		if n := min(s.left, len(data)); n > 0 {
@@ -163,6 +163,9 @@ func (s *splitter) split(data []byte, visit func(frame http2.FrameHeader, offset
 		if s.header, data = append(s.header, data[:n]...), data[n:]; len(s.header) == frameHeaderBytes {
 			s.frame, _ = http2.ReadFrameHeader(bytes.NewReader(s.header)) // It fails only for too few bytes.
 			s.header, s.left = s.header[:0], int(s.frame.Length)
+			if s.left == 0 {
+				visit(s.frame, 0, nil)
+			}
 		}
 	}
 }

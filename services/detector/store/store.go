@@ -89,6 +89,9 @@ func Open(ctx context.Context, config Config, log *zap.Logger) (_ *Store, err er
 	if l := config.Limits; l.QueueBytes <= 0 || l.SourceFrames <= 0 || l.SourceBytes <= 0 || l.LogBytes <= 0 || l.LogAge < time.Second {
 		return nil, errors.New("the queue's and the log's limits must be above zero, and the log's age a second or more")
 	}
+	if config.SourceFrames > maxQueueMessages/2 {
+		return nil, fmt.Errorf("--source-frames must be at most %d, or one source could fill the queue for all", maxQueueMessages/2)
+	}
 	s := &Store{config: config, log: log, appended: make(chan struct{}, maxHints)}
 	background, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var tender sync.WaitGroup
