@@ -19,10 +19,15 @@ demo:
 	bin/sparsight demo $(if $(IMAGES),--images "$$IMAGES")
 
 # The peers need Python 3.11 or later. SPARSIGHT_PYTHON names one that has them; otherwise they are installed.
+# make bench ONLY=detect,encode runs some suites, and FLAGS go to sparsight bench. Without SPARSIGHT_DATA, scenes are drawn.
 PEERS_VENV := tests/peers/.venv
+ONLY := detect,variants,network,encode,train,start,grid
+BENCH_DATA := --data "$$SPARSIGHT_DATA/nwpu-vhr10/val.json" --sparse "$$SPARSIGHT_DATA/airbus-aircraft/images" \
+	--crowded "$$SPARSIGHT_DATA/label-formats/dota/images/P0706.png"
 bench: $(if $(SPARSIGHT_PYTHON),,$(PEERS_VENV)/bench.installed)
 	go build -o bin/ ./cmd/sparsight
-	bin/sparsight bench --peers tests/peers --python "$${SPARSIGHT_PYTHON:-$(PEERS_VENV)/bin/python}"
+	bin/sparsight bench --peers tests/peers --python "$${SPARSIGHT_PYTHON:-$(PEERS_VENV)/bin/python}" \
+		--only $(ONLY) $(if $(SPARSIGHT_DATA),$(BENCH_DATA)) $(FLAGS)
 
 $(PEERS_VENV)/bench.installed: tests/peers/requirements-bench.txt
 	python3 -m venv $(PEERS_VENV)

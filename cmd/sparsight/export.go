@@ -33,7 +33,7 @@ func (c *exportCommand) Run() error {
 			return fmt.Errorf("%s is a model: choose another name", c.Output)
 		}
 	}
-	m, err := loadModel(c.Model)
+	m, err := model.LoadOrDefault(c.Model)
 	if err != nil {
 		return err
 	}
@@ -56,12 +56,4 @@ func (c *exportCommand) measurements(m *model.Model) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", c.Measurements, err)
 	}
 	return data, nil
-}
-
-// loadModel takes an empty path for the built-in model.
-func loadModel(path string) (*model.Model, error) {
-	if path == "" {
-		return model.Default()
-	}
-	return model.Load(path)
 }

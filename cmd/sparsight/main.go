@@ -29,7 +29,7 @@ type commands struct {
 	Train   trainCommand   `cmd:"" help:"Train a model, or fine-tune one, on labelled images."`
 	Eval    evalCommand    `cmd:"" help:"Score a model on labelled images."`
 	Export  exportCommand  `cmd:"" help:"Write the network as ONNX, or a frame's measurements as its input."`
-	Bench   benchCommand   `cmd:"" help:"Time detection, encoding and training on this machine."`
+	Bench   benchCommand   `cmd:"" help:"Time each feature on this machine, alone or beside its peers."`
 	Compare compareCommand `cmd:"" help:"Measure accuracy against bytes, beside image codecs."`
 	program.Flags
 }

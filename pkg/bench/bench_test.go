@@ -9,10 +9,12 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/model"
@@ -31,7 +33,7 @@ func TestMain(m *testing.M) {
 	if os.Args[len(os.Args)-1] != workerArgument {
 		os.Exit(m.Run())
 	}
-	if err := Serve(context.Background(), os.Stdin, os.Stdout); err != nil {
+	if err := Serve(context.Background(), os.Stdin, os.Stdout, nil); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -44,7 +46,7 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func smallOptions(t *testing.T, tasks ...string) Options {
+func smallOptions(t *testing.T, suites ...string) Options {
 	t.Helper()
 	sensing := profile.Default()
 	small := model.Compact(sensing.Projection)
@@ -52,18 +54,20 @@ func smallOptions(t *testing.T, tasks ...string) Options {
 	m, err := model.New(small, []string{"a", "b"}, sensing, 1)
 	check(t, err)
 	m.Sampler = sampler.NewLearned(1)
+	path := filepath.Join(t.TempDir(), "small.safetensors")
+	check(t, m.Save(path))
 	self, err := os.Executable()
 	check(t, err)
 	var onCPU device.Choice
 	check(t, onCPU.UnmarshalText([]byte(device.CPU)))
-	return Options{Model: m, Device: onCPU, Side: 256, Threads: 1, Tasks: tasks, Rounds: 1, Worker: []string{self, workerArgument}, Progress: io.Discard}
+	return Options{Model: path, Device: onCPU, Threads: 1, Suites: suites, Rounds: 1, Turn: time.Nanosecond, Worker: []string{self, workerArgument}, Progress: io.Discard}
 }
 
 func TestRunWithoutPeers(t *testing.T) {
 	temporary := t.TempDir()
+	o := smallOptions(t, Detect, Network, Encode, Train)
 	t.Setenv("TMPDIR", temporary)
-	o := smallOptions(t, Detect, Encode, Train)
-	o.Rounds = 2
+	o.Rounds, o.Match = 2, regexp.MustCompile(`(Go|bpp|network, Go, float32)$`)
 	// A worker's peak must not count this.
 	const parentMB = 150
 	held := slices.Repeat([]byte{1}, parentMB*1e6)
@@ -71,52 +75,79 @@ func TestRunWithoutPeers(t *testing.T) {
 	check(t, err)
 	runtime.KeepAlive(held)
 
-	var tasks []string
-	for _, row := range r.Results {
-		if tasks = append(tasks, row.Task); row.Passes != o.Rounds || !(row.Lower > 0) || len(row.Speedups) != 0 {
-			t.Errorf("%+v", row)
+	var counts []int
+	for _, c := range r.Comparisons {
+		counts = append(counts, len(c.Results))
+		for _, row := range c.Results {
+			if row.Passes != o.Rounds || !(row.Lower > 0) || len(c.Ratios)+len(c.Goals) != 0 || !c.Drawn {
+				t.Errorf("%+v", c)
+			}
 		}
 	}
-	if want := []string{Detect, Detect, Encode, Encode, Train, Train}; !slices.Equal(tasks, want) {
-		t.Fatalf("rows for %v, want %v", tasks, want)
+	if want := []int{2, 1, 2, 2}; !slices.Equal(counts, want) {
+		t.Fatalf("comparisons of %v rows, want %v", counts, want)
 	}
-	detected, capped, step, part := r.Results[1], r.Results[3], r.Results[4], r.Results[5]
-	if read, written := r.Results[0].Bytes, r.Results[2].Bytes; read != written || written == capped.Bytes {
-		t.Errorf("at the defaults, the detector read %d bytes and the encoder wrote %d", read, written)
+	read, written, step := r.Comparisons[0].Results, r.Comparisons[2].Results, r.Comparisons[3].Results
+	if read[0].Bytes != written[0].Bytes || read[1].Bytes != written[1].Bytes || written[0].Bytes == written[1].Bytes {
+		t.Errorf("the detector read %+v, and the encoder wrote %+v", read, written)
 	}
-	if detected.Bytes != capped.Bytes || capped.Bytes == 0 || float64(8*capped.Bytes) > entropyBPP*256*256 {
-		t.Errorf("the detector read %d bytes and the encoder wrote %d", detected.Bytes, capped.Bytes)
+	if capped := written[1].Bytes; capped == 0 || 8*capped > entropyBPP*usualSide*usualSide {
+		t.Errorf("the entropy sampler wrote %v bytes", capped)
 	}
-	if part.Median >= step.Median {
-		t.Errorf("a part of a step took %v ms, and the whole %v", part.Median, step.Median)
+	if step[1].Median >= step[0].Median {
+		t.Errorf("a part of a step took %v ms, and the whole %v", step[1].Median, step[0].Median)
 	}
-	if runtime.GOOS == "linux" && !(capped.PeakMB > 1 && capped.PeakMB < parentMB) {
-		t.Errorf("the encoder's peak is %v MB", capped.PeakMB)
+	if peak := written[1].PeakMB; runtime.GOOS == "linux" && !(peak > 1 && peak < parentMB) {
+		t.Errorf("the encoder's peak is %v MB", peak)
 	}
 	if left, _ := os.ReadDir(temporary); len(left) > 0 {
 		t.Errorf("left behind: %v", left)
 	}
 }
 
-func TestRunWithPeers(t *testing.T) {
-	o := smallOptions(t, Encode, Train)
-	o.Peers, o.Python = t.TempDir(), pythonWith(t, "torch", "simplejpeg", "PIL")
-	check(t, os.CopyFS(o.Peers, os.DirFS(peersDir)))
-	// Exporting YOLO26n is too slow for a test, so another peer takes its place.
-	standIn := "from bench_jpeg import serve, start\nserve(start)\n"
-	check(t, os.WriteFile(filepath.Join(o.Peers, "bench_yolo.py"), []byte(standIn), 0o600))
+func TestOurGraphBesideONNXRuntime(t *testing.T) {
+	o := smallOptions(t, Network)
+	o.Peers, o.Python = peersDir, pythonWith(t, "onnxruntime", "safetensors")
 	r, err := Run(t.Context(), o)
 	check(t, err)
-	if len(r.Results) != 8 {
-		t.Fatalf("%+v", r.Results)
+	if c := r.Comparisons[0]; len(c.Ratios) != 1 || len(c.Goals) != 2 || !strings.Contains(c.Goals[1].Text, "differ") || !c.Goals[1].Met {
+		t.Errorf("%+v", c)
 	}
-	for _, row := range r.Results {
-		if ours := strings.HasPrefix(row.Name, "Sparsight"); ours != (len(row.Speedups) > 0) || ours != (row.Note == "") {
-			t.Errorf("%+v", row)
+}
+
+// Exporting YOLO26n is too slow for a test.
+func TestRunWithCodecsAndPyTorch(t *testing.T) {
+	o := smallOptions(t, Encode, Train)
+	o.Peers, o.Python = peersDir, pythonWith(t, "torch", "simplejpeg", "PIL")
+	o.Match = regexp.MustCompile(`Go$|JPEG$|PyTorch, bfloat16`)
+	r, err := Run(t.Context(), o)
+	check(t, err)
+	encode, train := r.Comparisons[0], r.Comparisons[1]
+	if len(encode.Ratios) != 2 || len(encode.Goals) != 1 || len(train.Ratios) != 2 || len(train.Goals) != 2 {
+		t.Fatalf("%+v", r.Comparisons)
+	}
+	if ours, theirs := encode.Results[0].Bytes, encode.Results[2].Bytes; 4*theirs < 3*ours || 3*theirs > 4*ours {
+		t.Errorf("OpenJPEG wrote %v bytes for our %v", theirs, ours)
+	}
+}
+
+// A goal that named no peer of its comparison would never be judged.
+func TestTheTableIsConsistent(t *testing.T) {
+	for _, c := range comparisons(2) {
+		scripts := map[string]string{}
+		for _, one := range c.contenders {
+			if _, taken := scripts[one.name]; taken {
+				t.Errorf("%v has %q twice", c, one.name)
+			}
+			scripts[one.name] = one.script
 		}
-	}
-	if ours, theirs := r.Results[0].Bytes, r.Results[3].Bytes; 4*theirs < 3*ours || 3*theirs > 4*ours {
-		t.Errorf("OpenJPEG wrote %d bytes for our %d", theirs, ours)
+		for _, one := range c.contenders {
+			for peer := range one.goals {
+				if _, err := os.Stat(filepath.Join(peersDir, scripts[peer])); err != nil || scripts[peer] == "" {
+					t.Errorf("%v has no peer %q", c, peer)
+				}
+			}
+		}
 	}
 }
 
@@ -128,6 +159,7 @@ func TestRefusals(t *testing.T) {
 		"threads must":                func(o *Options) { o.Threads = runtime.NumCPU() + 1 },
 		"not the folder of the peers": func(o *Options) { o.Peers = t.TempDir() },
 		"no-such-python":              func(o *Options) { o.Peers, o.Python = peersDir, "no-such-python" },
+		"no contender matches":        func(o *Options) { o.Match = regexp.MustCompile("nothing") },
 		"notes.jpg":                   func(o *Options) { o.Images = []string{text} },
 		"no answer from":              func(o *Options) { o.Worker[1] = "-test.run=^$" },
 	} {
@@ -159,11 +191,13 @@ func TestInterruption(t *testing.T) {
 // The peer replays one pass's batches, which is fair only while every pass has their shapes.
 func TestEveryTrainingPassDoesTheSameWork(t *testing.T) {
 	o := smallOptions(t, Train)
-	in, err := writeInputs(t.Context(), t.TempDir(), o)
+	files, err := newStage(t.TempDir(), o)
 	check(t, err)
-	batches, err := recordBatches(t.Context(), in, 1, 3*stepsInPass)
+	in, err := files.inputs(t.Context(), o.choose()[0])
 	check(t, err)
-	if got, want := batches.Tensors["0"].Shape, o.Model.InputShape(batchCrops, 256, 256); !slices.Equal(got, want[:]) {
+	batches, err := recordBatches(t.Context(), in, 3*stepsInPass)
+	check(t, err)
+	if got, want := batches.Tensors["0"].Shape, files.model.InputShape(batchCrops, 256, 256); !slices.Equal(got, want[:]) {
 		t.Errorf("the first batch is %v, want %v", got, want)
 	}
 	for step := range 3 * stepsInPass {
@@ -181,27 +215,29 @@ func TestReport(t *testing.T) {
 		}
 		return w
 	}
-	r := Report{Results: results([]*worker{
-		timed(contender{task: Detect, name: "quick"}, 900, 10, 30, 20),
-		timed(contender{task: Detect, name: "other", script: "a"}, 1),
-		timed(contender{task: Detect, name: "peer", script: "a", reference: "P"}, 50),
-		timed(contender{task: Encode, name: "slow"}, 12),
-		timed(contender{task: Encode, name: "codec", script: "b", reference: "C"}, 4),
-		timed(contender{task: Encode, name: "net", script: "c", reference: "N"}, 18),
-		timed(contender{task: Encode, name: "wide", settings: settings{Threads: 2}}, 6),
-		{contender: contender{task: Detect, name: "card"}, greeting: greeting{GPU: "G"}, passes: []pass{{Seconds: 0.002}}},
-	})}
+	slow, fast := contender{name: "slow", script: "a"}, contender{name: "fast", script: "b"}
+	card, checked := timed(contender{name: "card"}, 2), timed(fast, 10)
+	card.GPU, checked.Difference = "G", new(0.002)
+	r := Report{Comparisons: []Comparison{summariseComparison(comparison{Detect, pictureSet{}, 1, nil}, inputs{Pictures: make([]picture, 3)}, []*worker{
+		timed(contender{name: "ours", limit: 26 * time.Millisecond}.aims(2, slow).aims(0.5, fast), 900, 10, 30, 20), card, timed(slow, 50), checked,
+	})}}
 	var table, line strings.Builder
 	check(t, r.Write(&table, report.Table))
-	want := "detect quick 0 25.00 17.50–247.50 - - 2.00× faster than P " +
-		"detect other 0 1.00 1.00–1.00 - - - " +
-		"detect peer 0 50.00 50.00–50.00 - - - " +
-		"encode slow 0 12.00 12.00–12.00 - - 3.00× slower than C; 1.50× faster than N " +
-		"encode codec 0 4.00 4.00–4.00 - - - " +
-		"encode net 0 18.00 18.00–18.00 - - - " +
-		"encode wide 2 6.00 6.00–6.00 - - - " +
-		"detect card 0 2.00 2.00–2.00 - - on G"
-	if !strings.HasSuffix(strings.Join(strings.Fields(table.String()), " "), want) {
+	const name = "detect, whole images, 1 core"
+	want := name + `: 3 pictures median ms quartiles bytes objects peak MB
+		ours 25.00 17.50–247.50 - - -
+		card, on G 2.00 2.00–2.00 - - -
+		slow 50.00 50.00–50.00 - - -
+		fast 10.00 10.00–10.00 - - -
+		worst first Sparsight peer comparison
+		2.50× slower ours fast ` + name + `
+		2.00× faster ours slow ` + name + `
+		goal comparison result
+		met ` + name + ` ours is 2.00× faster than slow; the goal is 2.00× faster
+		MISSED ` + name + ` ours is 2.50× slower than fast; the goal is 2.00× slower
+		met ` + name + ` ours takes 25.0 ms; the goal is under 26
+		MISSED ` + name + ` the outputs differ by at most 0.002; the goal is 0.001`
+	if !strings.HasSuffix(strings.Join(strings.Fields(table.String()), " "), strings.Join(strings.Fields(want), " ")) {
 		t.Error(table.String())
 	}
 	r.Load = 3
@@ -212,7 +248,7 @@ func TestReport(t *testing.T) {
 	check(t, r.Write(&line, report.JSON))
 	var back Report
 	check(t, json.Unmarshal([]byte(line.String()), &back))
-	if !reflect.DeepEqual(back.Results, r.Results) {
+	if !reflect.DeepEqual(back, r) {
 		t.Error(line.String())
 	}
 }

@@ -1,79 +1,214 @@
 package bench
 
 import (
+	"fmt"
+	"maps"
 	"slices"
+	"time"
 
-	"github.com/sparsight/sparsight/pkg/device"
-	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// The tasks that can be timed.
+// The suites, which are groups of comparisons.
 const (
-	Detect = "detect"
-	Encode = "encode"
-	Train  = "train"
+	Detect   = "detect"   // .sps to boxes, beside YOLO26n
+	Variants = "variants" // Detect on crowded pictures, and with the peers' int8 and half-size forms
+	Network  = "network"  // our engine beside ONNX Runtime, on one graph
+	Encode   = "encode"
+	Train    = "train"
+	Start    = "start"
+	Grid     = "grid" // every job through every interface, on small to huge pictures
 )
 
-// entropyBPP is the ceiling that the entropy sampler is timed at.
-const entropyBPP = 0.2
+// job is what a contender does to each picture.
+type job string
 
-// contender is one way of doing a task. Each runs in a process of its own.
+// Our jobs.
+const (
+	detectFrame job = ".sps to boxes"
+	detectImage job = "JPEG to boxes"
+	encodeRaw   job = "pixels to .sps"
+	encodeImage job = "JPEG to .sps"
+	previewRaw  job = ".sps to pixels"
+	previewPNG  job = ".sps to PNG"
+	runNetwork  job = "network"
+	trainStep   job = "training step"
+)
+
+// via is one of our interfaces.
+type via string
+
+const (
+	viaGo   via = "Go"
+	viaCLI  via = "CLI"
+	viaGRPC via = "gRPC"
+)
+
+const (
+	// entropyBPP is the ceiling that the entropy sampler is timed at.
+	entropyBPP = 0.2
+	// maxDifference is how far ONNX Runtime's outputs may be from our engine's.
+	maxDifference = 1e-3
+
+	smallSide, usualSide, hugeSide = 256, 1024, 8192
+)
+
+// comparison holds each of our contenders against each of its peers, on the same pictures and cores.
+type comparison struct {
+	suite      string
+	pictures   pictureSet
+	threads    int
+	contenders []contender
+}
+
+// contender is one way of doing a job. Each runs in a process of its own.
 type contender struct {
-	task, name string
+	name string
 	// part names a share of the work that the worker times too.
 	part string
 	// script is a peer's file in Options.Peers. Without one, the worker is this program.
 	script string
-	// reference is the short name of a peer that our rows with its task and threads are compared with.
-	reference string
-	settings  settings
+	// goals are the least speed-ups that we aim for over the named peers, and limit the most time.
+	goals map[string]float64
+	limit time.Duration
+	settings
 }
 
 // settings are what tells one contender's worker from another's.
 type settings struct {
-	Operation string `json:"operation"`
-	Threads   int    `json:"threads"`
-	// Entropy takes the entropy sampler at entropyBPP, in place of the defaults.
-	Entropy bool   `json:"entropy,omitempty"`
-	Device  string `json:"device,omitempty"`
+	Job     job    `json:"job"`
+	Via     via    `json:"via,omitempty"`
+	Sampler string `json:"sampler,omitempty"`
+	// Numbers is the type to compute in. Empty is the contender's default.
+	Numbers string `json:"numbers,omitempty"`
+	// Alone gives each picture a command of its own, on the command's default device.
+	Alone bool `json:"alone,omitempty"`
+	// Runtime and Half are for YOLO26n.
+	Runtime string `json:"runtime,omitempty"`
+	Half    bool   `json:"half,omitempty"`
 }
 
-func (s settings) options() frame.Options {
-	if s.Entropy {
-		return frame.Options{Sampler: sampling.Entropy.String(), BitsPerPixel: entropyBPP, Threads: s.Threads}
+// bitsPerPixel is the sampler's ceiling, or zero.
+func (s settings) bitsPerPixel() float64 {
+	if s.Sampler == sampling.Entropy.String() {
+		return entropyBPP
 	}
-	return frame.Options{Threads: s.Threads}
+	return 0
 }
 
-func (s settings) openDevice() (device.Device, error) {
-	var choice device.Choice
-	if err := choice.UnmarshalText([]byte(s.Device)); err != nil {
-		return device.Device{}, err
+func ours(s settings) contender {
+	name := fmt.Sprint(s.Job, ", ", s.Via)
+	for _, detail := range []string{s.Sampler, s.Numbers} {
+		if detail != "" {
+			name += ", " + detail
+		}
 	}
-	return choice.Open(device.Options{Threads: s.Threads, Training: s.Operation == Train})
+	if s.bitsPerPixel() > 0 {
+		name += fmt.Sprintf(" at %v bpp", s.bitsPerPixel())
+	}
+	return contender{name: name, settings: s}
 }
 
-// contenders lists everything that can be timed, in the order of the report.
-func contenders(threads int, on device.Choice) []contender {
-	all := []contender{
-		{task: Detect, name: "Sparsight, .sps to boxes", settings: settings{Operation: Detect, Threads: threads, Device: on.String()}},
-		{task: Detect, name: "Sparsight, entropy at 0.2 bpp", settings: settings{Operation: Detect, Threads: threads, Device: on.String(), Entropy: true}},
-		{task: Detect, name: "YOLO26n, network alone", script: "bench_yolo.py", reference: "YOLO26n's network", settings: settings{Operation: "network", Threads: threads}},
-		{task: Detect, name: "YOLO26n, JPEG to boxes", script: "bench_yolo.py", settings: settings{Operation: "jpeg", Threads: threads}},
+func (c contender) aims(times float64, peer contender) contender {
+	goals := map[string]float64{peer.name: times}
+	maps.Copy(goals, c.goals)
+	c.goals = goals
+	return c
+}
+
+// through lists our contenders for a job through some interfaces, each with each sampler. The empty name is the default's.
+func through(j job, samplers []string, interfaces ...via) (all []contender) {
+	for _, v := range interfaces {
+		for _, sampler := range samplers {
+			all = append(all, ours(settings{Job: j, Via: v, Sampler: sampler}))
+		}
 	}
-	for _, threads := range slices.Compact([]int{1, threads}) {
-		all = append(all,
-			contender{task: Encode, name: "Sparsight, pixels to .sps", settings: settings{Operation: Encode, Threads: threads}},
-			contender{task: Encode, name: "Sparsight, entropy at 0.2 bpp", settings: settings{Operation: Encode, Threads: threads, Entropy: true}},
-		)
+	return all
+}
+
+func yolo(runtime, numbers string, half bool) contender {
+	name := "YOLO26n, " + runtime
+	if numbers != "" {
+		name += ", " + numbers
 	}
-	return append(all,
-		contender{task: Encode, name: "libjpeg-turbo, quality 75", script: "bench_jpeg.py", reference: "libjpeg-turbo", settings: settings{Threads: 1}},
-		contender{task: Encode, name: "OpenJPEG, at our default's size", script: "bench_openjpeg.py", reference: "OpenJPEG", settings: settings{Threads: 1}},
-		// Detecting on board is the other way to send few bytes.
-		contender{task: Encode, name: "YOLO26n, network alone", script: "bench_yolo.py", reference: "YOLO26n", settings: settings{Operation: "network", Threads: 1}},
-		contender{task: Train, name: "Sparsight, whole step", part: "Sparsight, without making crops", settings: settings{Operation: Train, Threads: threads, Device: on.String()}},
-		contender{task: Train, name: "PyTorch, float32", script: "bench_torch.py", reference: "PyTorch", settings: settings{Threads: threads}},
+	if half {
+		name += ", half size"
+	}
+	return contender{name: name, script: "bench_yolo.py", settings: settings{Job: detectImage, Runtime: runtime, Numbers: numbers, Half: half}}
+}
+
+func libjpeg(j job) contender {
+	return contender{name: "libjpeg-turbo, " + string(j), script: "bench_jpeg.py", settings: settings{Job: j}}
+}
+
+func pytorch(numbers string) contender {
+	return contender{name: "PyTorch, " + numbers, script: "bench_torch.py", settings: settings{Job: trainStep, Numbers: numbers}}
+}
+
+// comparisons is the table of all that can be timed.
+func comparisons(cores int) []comparison {
+	float32s, bfloat16s, int8s, entropy := engine.Float32.String(), engine.BFloat16.String(), engine.Int8.String(), sampling.Entropy.String()
+	var (
+		onnxRuntime, openVINO = yolo("ONNX Runtime", "", false), yolo("OpenVINO", "", false)
+		detect                = ours(settings{Job: detectFrame, Via: viaGo})
+		detecting             = []contender{
+			detect.aims(4, onnxRuntime).aims(2, openVINO),
+			ours(settings{Job: detectFrame, Via: viaGo, Numbers: float32s}),
+			ours(settings{Job: detectFrame, Via: viaGo, Sampler: entropy}),
+			onnxRuntime, openVINO,
+		}
+		variants = []contender{
+			detect, yolo("ONNX Runtime", int8s, false), yolo("OpenVINO", int8s, false), yolo("ONNX Runtime", "", true), yolo("OpenVINO", "", true),
+		}
+		sameGraph = contender{name: "ONNX Runtime, our graph", script: "bench_onnx.py", settings: settings{Job: runNetwork}}
+		jpeg      = libjpeg("pixels to JPEG")
+		encoders  = through(encodeRaw, []string{"", entropy}, viaGo)
+		step      = ours(settings{Job: trainStep, Via: viaGo})
+		start     = contender{name: "sparsight detect, with start-up", settings: settings{Job: detectImage, Via: viaCLI, Alone: true}}
+		soon      = start
 	)
+	step.part, soon.limit = "training step, without making crops", 100*time.Millisecond
+	all := []comparison{
+		{Detect, pictureSet{usual, 0}, cores, detecting},
+		{Detect, pictureSet{usual, usualSide}, cores, detecting},
+		{Variants, pictureSet{usual, 0}, cores, variants},
+		{Variants, pictureSet{usual, usualSide}, cores, variants},
+		{Variants, pictureSet{crowded, usualSide}, cores, append(slices.Clip(variants), onnxRuntime, openVINO)},
+		{Network, pictureSet{usual, usualSide}, cores, []contender{ours(settings{Job: runNetwork, Via: viaGo, Numbers: float32s}).aims(1, sameGraph), sameGraph}},
+		{Encode, pictureSet{usual, usualSide}, 1, []contender{
+			encoders[0].aims(1/2.5, jpeg), encoders[1].aims(1, jpeg), jpeg, {name: "OpenJPEG", script: "bench_openjpeg.py"},
+			onnxRuntime.withJob("pixels to boxes"), openVINO.withJob("pixels to boxes"), // the other way to send few bytes
+		}},
+		{Encode, pictureSet{usual, usualSide}, cores, encoders},
+		{Train, pictureSet{drawn, usualSide}, cores, []contender{
+			step.aims(1.5, pytorch(bfloat16s)), ours(settings{Job: trainStep, Via: viaGo, Numbers: float32s}), pytorch(bfloat16s), pytorch(float32s),
+		}},
+		{Start, pictureSet{usual, smallSide}, cores, []contender{soon}},
+		{Start, pictureSet{usual, usualSide}, cores, []contender{start}},
+	}
+	plain := []string{""}
+	samplers := slices.Concat(plain, slices.DeleteFunc(sampling.SamplerNames(), func(name string) bool { return name == sampling.Learned.String() }))
+	for _, side := range []int{smallSide, usualSide, hugeSide} {
+		for _, set := range []pictureSet{{sparse, side}, {crowded, side}} {
+			all = append(all,
+				comparison{Grid, set, cores, append(slices.Concat(through(detectFrame, plain, viaGo, viaCLI, viaGRPC), through(detectImage, plain, viaGo, viaCLI, viaGRPC)), onnxRuntime, openVINO)},
+				comparison{Grid, set, 1, append(through(encodeRaw, samplers, viaGo), jpeg)},
+				comparison{Grid, set, 1, append(through(encodeImage, samplers, viaCLI, viaGRPC), libjpeg("JPEG to JPEG"))},
+				comparison{Grid, set, 1, append(through(previewRaw, plain, viaGo), libjpeg("JPEG to pixels"))},
+				comparison{Grid, set, 1, append(through(previewPNG, plain, viaCLI), libjpeg("JPEG to PNG"))},
+			)
+		}
+	}
+	return all
+}
+
+func (c contender) withJob(j job) contender {
+	c.Job = j
+	return c
+}
+
+func (c comparison) String() string {
+	return fmt.Sprintf("%s, %v, %s", c.suite, c.pictures, report.Count(c.threads, "core"))
 }

@@ -1,112 +1,172 @@
 package bench
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"image/jpeg"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/frame"
+	"github.com/sparsight/sparsight/pkg/model"
+	"github.com/sparsight/sparsight/pkg/onnx"
+	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/safetensors"
-	"github.com/sparsight/sparsight/pkg/sampler"
-	"github.com/sparsight/sparsight/pkg/scene"
+	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// inputs names the files that every worker shares.
+const jpegQuality = 75
+
+// inputs is what a comparison's workers share.
 type inputs struct {
-	Side    int    `json:"side"`
+	Threads int    `json:"threads"`
+	Device  string `json:"device"`
 	Classes int    `json:"classes"`
+	// Program and Model are as in Options.
+	Program string `json:"program"`
 	Model   string `json:"model"`
-	// Sampler spares an encoder the detector's weights, as at the edge.
-	Sampler string `json:"sampler"`
-	// Pixels hold the pictures as packed RGB, Frames as .sps at the defaults, and EntropyFrames at entropyBPP.
-	Pixels        []string `json:"pixels"`
-	Frames        []string `json:"frames"`
-	EntropyFrames []string `json:"entropy_frames"`
+	// Folder is for what workers write.
+	Folder string `json:"folder"`
+	// Weights is a copy of the model, and Graph its ONNX form.
+	Weights  string    `json:"weights"`
+	Graph    string    `json:"graph"`
+	Pictures []picture `json:"pictures"`
+	Drawn    bool      `json:"drawn"`
 	// Scenes are for training, and Batches is what the trainer's network sees of them in one pass.
 	Scenes  []dataset.Sample `json:"scenes"`
 	Batches string           `json:"batches"`
 }
 
-func writeInputs(ctx context.Context, dir string, o Options) (inputs, error) {
-	in := inputs{
-		Side: o.Side, Classes: len(o.Model.Classes),
-		Model: filepath.Join(dir, "model.safetensors"), Sampler: filepath.Join(dir, "model.sampler"),
-	}
-	if err := o.Model.Save(in.Model); err != nil {
-		return in, err
-	}
-	if err := o.Model.Kit().Save(in.Sampler); err != nil {
-		return in, err
-	}
-	scenes := drawScenes(o.Side)
-	if err := in.writePictures(dir, scenes, o.Images); err != nil {
-		return in, err
-	}
-	if !slices.Contains(o.Tasks, Train) {
-		return in, nil
-	}
-	if err := in.writeScenes(dir, scenes); err != nil || o.Peers == "" {
-		return in, err
-	}
-	batches, err := recordBatches(ctx, in, o.Threads, stepsInPass)
-	if err != nil {
-		return in, err
-	}
-	in.Batches = filepath.Join(dir, "batches.safetensors")
-	return in, writeTensors(in.Batches, batches)
+// picture has a file for each of its forms, named by Stem and an ending.
+type picture struct {
+	Stem   string `json:"stem"`
+	Width  int    `json:"width"`
+	Height int    `json:"height"`
 }
 
-func (in *inputs) writePictures(dir string, scenes []scene.Scene, images []string) error {
-	encoder, err := in.encoder()
+func (p picture) pixels() string { return p.Stem + ".rgb" }
+func (p picture) jpeg() string   { return p.Stem + ".jpg" }
+
+// frame is for the default sampler, whose name is empty, or for entropy.
+func (p picture) frame(sampler string) string { return p.Stem + sampler + frame.Extension }
+
+// tensors holds the exported graph's input, and what our engine makes of it.
+func (p picture) tensors() string { return p.Stem + ".safetensors" }
+
+// stage writes inputs, each when it is first needed.
+type stage struct {
+	shared  inputs
+	peers   bool
+	model   *model.Model
+	encoder *frame.Encoder
+	images  map[kind][]string
+	written map[pictureSet][]picture
+}
+
+func newStage(dir string, o Options) (*stage, error) {
+	m, err := model.LoadOrDefault(o.Model)
 	if err != nil {
+		return nil, err
+	}
+	encoder, err := m.Kit().Encoder()
+	if err != nil {
+		return nil, err
+	}
+	s := &stage{
+		shared: inputs{Device: o.Device.String(), Classes: len(m.Classes), Program: o.Program, Model: o.Model, Folder: dir, Weights: filepath.Join(dir, "model.safetensors")},
+		peers:  o.Peers != "", model: m, encoder: encoder,
+		images: map[kind][]string{usual: o.Images, sparse: o.Sparse, crowded: o.Crowded}, written: map[pictureSet][]picture{},
+	}
+	return s, m.Save(s.shared.Weights)
+}
+
+func (s *stage) inputs(ctx context.Context, c comparison) (in inputs, err error) {
+	in = s.shared
+	in.Threads, in.Drawn = c.threads, len(s.images[c.pictures.kind]) == 0
+	if c.suite == Train {
+		return in, s.writeTraining(ctx, &in)
+	}
+	if in.Pictures, err = s.pictures(c.pictures); err != nil || c.suite != Network || !s.peers {
+		return in, err
+	}
+	return in, s.writeNetwork(&in)
+}
+
+func (s *stage) pictures(set pictureSet) ([]picture, error) {
+	if s.written[set] != nil {
+		return s.written[set], nil
+	}
+	for img, err := range set.all(s.images[set.kind]) {
+		if err != nil {
+			return nil, err
+		}
+		p := picture{filepath.Join(s.shared.Folder, fmt.Sprint(set.kind, set.side, "-", len(s.written[set]))), img.Width, img.Height}
+		if err := s.writePicture(p, img); err != nil {
+			return nil, err
+		}
+		s.written[set] = append(s.written[set], p)
+	}
+	return s.written[set], nil
+}
+
+func (s *stage) writePicture(p picture, img *raster.Image) (err error) {
+	var coded bytes.Buffer
+	if err := jpeg.Encode(&coded, img.RGBA(), &jpeg.Options{Quality: jpegQuality}); err != nil {
 		return err
 	}
-	tiles := newTiler(images, in.Side)
-	for i, drawn := range scenes {
-		picture := drawn.Image
-		if len(images) > 0 {
-			if picture, err = tiles.mosaic(); err != nil {
-				return err
-			}
-		}
-		stem := filepath.Join(dir, fmt.Sprint(i))
-		in.Pixels, in.Frames = append(in.Pixels, stem+".rgb"), append(in.Frames, stem+frame.Extension)
-		in.EntropyFrames = append(in.EntropyFrames, stem+"-entropy"+frame.Extension)
-		if err := os.WriteFile(in.Pixels[i], picture.Pix, 0o600); err != nil {
+	files := map[string][]byte{p.pixels(): img.Pix, p.jpeg(): coded.Bytes()}
+	for _, sampler := range []string{"", sampling.Entropy.String()} {
+		if files[p.frame(sampler)], err = encode(s.encoder, img, spec{settings: settings{Sampler: sampler}}.options()); err != nil {
 			return err
 		}
-		for path, s := range map[string]settings{in.Frames[i]: {}, in.EntropyFrames[i]: {Entropy: true}} {
-			data, err := encode(encoder, picture, s.options())
-			if err != nil {
-				return err
-			}
-			if err := os.WriteFile(path, data, 0o600); err != nil {
-				return err
-			}
+	}
+	for path, data := range files {
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (in *inputs) encoder() (*frame.Encoder, error) {
-	kit, err := sampler.Load(in.Sampler)
+func (s *stage) writeNetwork(in *inputs) error {
+	graph, err := onnx.Network(s.model)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return kit.Encoder()
+	bare, err := loadNetwork(s.model, cpu.New(in.Threads))
+	if err != nil {
+		return err
+	}
+	defer bare.plan.Close()
+	for _, p := range in.Pictures {
+		if _, err := bare.run(p); err != nil {
+			return err
+		}
+		file := newTensorFile()
+		file.Tensors[onnx.InputName] = onnx.Tensor(bare.plan.Tensor(bare.Input))
+		for level, value := range bare.Levels {
+			file.Tensors[onnx.OutputName(level)] = onnx.Tensor(bare.plan.Tensor(value))
+		}
+		if err := writeTensors(p.tensors(), file); err != nil {
+			return err
+		}
+	}
+	in.Graph = filepath.Join(in.Folder, "model.onnx")
+	return os.WriteFile(in.Graph, graph, 0o600)
 }
 
-func (in *inputs) writeScenes(dir string, scenes []scene.Scene) error {
-	for i, drawn := range scenes {
-		sample := dataset.Sample{Path: filepath.Join(dir, fmt.Sprint(i, ".png")), Width: in.Side, Height: in.Side}
-		for _, object := range drawn.Objects {
+func (s *stage) writeTraining(ctx context.Context, in *inputs) error {
+	for i := range pictureCount {
+		made := drawn.draw(i)
+		sample := dataset.Sample{Path: filepath.Join(in.Folder, fmt.Sprint(i, ".png")), Width: made.Image.Width, Height: made.Image.Height}
+		for _, object := range made.Objects {
 			object.Class %= in.Classes
 			sample.Objects = append(sample.Objects, object)
 		}
-		data, err := drawn.Image.PNG()
+		data, err := made.Image.PNG()
 		if err != nil {
 			return err
 		}
@@ -115,7 +175,15 @@ func (in *inputs) writeScenes(dir string, scenes []scene.Scene) error {
 		}
 		in.Scenes = append(in.Scenes, sample)
 	}
-	return nil
+	if !s.peers {
+		return nil
+	}
+	batches, err := recordBatches(ctx, *in, stepsInPass)
+	if err != nil {
+		return err
+	}
+	in.Batches = filepath.Join(in.Folder, "batches.safetensors")
+	return writeTensors(in.Batches, batches)
 }
 
 func newTensorFile() *safetensors.File {

@@ -23,43 +23,49 @@ type Report struct {
 	Version int    `json:"version"`
 	Machine string `json:"machine"`
 	// Load is the minute's load average before the run. Only Linux gives it.
-	Load     float64  `json:"load"`
-	Model    string   `json:"model"`
-	Side     int      `json:"side"`
+	Load  float64 `json:"load"`
+	Model string  `json:"model"`
+	// Numbers is what the model detects in by default.
+	Numbers     string       `json:"numbers"`
+	Comparisons []Comparison `json:"comparisons"`
+}
+
+// Comparison is contenders that took turns on the same pictures and cores.
+type Comparison struct {
+	Name     string   `json:"name"`
 	Pictures int      `json:"pictures"`
 	Drawn    bool     `json:"drawn"`
-	Rounds   int      `json:"rounds"`
 	Results  []Result `json:"results"`
+	// Ratios hold each of our results against each peer's. A result on a GPU has none.
+	Ratios []Ratio `json:"ratios,omitempty"`
+	Goals  []Goal  `json:"goals,omitempty"`
 }
 
 // Result is one contender's cost for one picture, or for one training step.
 type Result struct {
-	Task    string `json:"task"`
-	Name    string `json:"name"`
-	Threads int    `json:"threads"`
+	Name string `json:"name"`
 	Timing
-	// Bytes is the mean size of the coded pictures.
-	Bytes int `json:"bytes,omitempty"`
+	// Bytes is the mean size of the coded pictures, and Objects the mean number found in one.
+	Bytes   float64 `json:"bytes,omitempty"`
+	Objects float64 `json:"objects,omitempty"`
 	// PeakMB is the process's peak resident memory, in millions of bytes. Only Linux gives it.
 	PeakMB float64 `json:"peak_mb,omitempty"`
 	// GPU names the device, unless that is the CPU.
-	GPU string `json:"gpu,omitempty"`
-	// Speedups are against the peers that do the task on as many cores. A row on a GPU has none.
-	Speedups []Speedup `json:"speedups,omitempty"`
-	Note     string    `json:"note,omitempty"`
+	GPU  string `json:"gpu,omitempty"`
+	Note string `json:"note,omitempty"`
 }
 
-// Speedup is a peer's median over ours.
-type Speedup struct {
-	Against string  `json:"against"`
-	Times   float64 `json:"times"`
+// Ratio is a peer's median over ours.
+type Ratio struct {
+	Ours  string  `json:"ours"`
+	Peer  string  `json:"peer"`
+	Times float64 `json:"times"`
 }
 
-func (s Speedup) String() string {
-	if s.Times >= 1 {
-		return fmt.Sprintf("%.2f× faster than %s", s.Times, s.Against)
-	}
-	return fmt.Sprintf("%.2f× slower than %s", 1/s.Times, s.Against)
+// Goal is a figure that the project aims for, and what was measured of it.
+type Goal struct {
+	Text string `json:"text"`
+	Met  bool   `json:"met"`
 }
 
 // Timing is the median and the quartiles of the passes, in milliseconds.
@@ -83,73 +89,127 @@ func summarise(passes []pass, seconds func(pass) float64) Timing {
 	return Timing{len(times), quantile(0.5), quantile(0.25), quantile(0.75)}
 }
 
-func results(workers []*worker) (all []Result) {
-	whole, part := func(p pass) float64 { return p.Seconds }, func(p pass) float64 { return p.PartSeconds }
+func whole(p pass) float64 { return p.Seconds }
+
+func summariseComparison(c comparison, in inputs, workers []*worker) Comparison {
+	out := Comparison{Name: c.String(), Pictures: len(in.Pictures) + len(in.Scenes), Drawn: in.Drawn}
 	for _, w := range workers {
-		rows := []Result{{
-			Name: w.name, Timing: summarise(w.passes, whole), Note: w.Note,
-			Bytes: int(math.Round(w.passes[0].Bytes)), PeakMB: float64(w.peakBytes) / 1e6,
-		}}
-		if w.part != "" {
-			rows = append(rows, Result{Name: w.part, Timing: summarise(w.passes, part)})
+		row := Result{
+			Name: w.name, Timing: summarise(w.passes, whole), Bytes: w.passes[0].Bytes, Objects: w.passes[0].Objects,
+			PeakMB: float64(w.peakBytes) / 1e6, GPU: w.GPU, Note: w.Note,
 		}
-		for _, row := range rows {
-			row.Task, row.Threads, row.GPU = w.task, w.settings.Threads, w.GPU
-			for _, peer := range workers {
-				if w.script == "" && w.GPU == "" && peer.reference != "" && peer.task == row.Task && peer.settings.Threads == row.Threads {
-					row.Speedups = append(row.Speedups, Speedup{peer.reference, summarise(peer.passes, whole).Median / row.Median})
-				}
-			}
-			all = append(all, row)
+		out.add(row, w, workers)
+		if w.part != "" {
+			out.add(Result{Name: w.part, Timing: summarise(w.passes, func(p pass) float64 { return p.PartSeconds }), GPU: w.GPU}, w, workers)
+		}
+		if limit := float64(w.limit.Milliseconds()); limit > 0 {
+			out.Goals = append(out.Goals, Goal{fmt.Sprintf("%s takes %.1f ms; the goal is under %v", w.name, row.Median, limit), row.Median < limit})
+		}
+		if d := w.Difference; d != nil {
+			out.Goals = append(out.Goals, Goal{fmt.Sprintf("the outputs differ by at most %.2g; the goal is %v", *d, maxDifference), *d <= maxDifference})
 		}
 	}
-	return all
+	return out
 }
 
-// Write prints a table, or one JSON line.
+func (c *Comparison) add(row Result, w *worker, workers []*worker) {
+	c.Results = append(c.Results, row)
+	for _, peer := range workers {
+		if w.script != "" || w.GPU != "" || peer.script == "" {
+			continue
+		}
+		times := summarise(peer.passes, whole).Median / row.Median
+		c.Ratios = append(c.Ratios, Ratio{row.Name, peer.name, times})
+		if goal, ok := w.goals[peer.name]; ok {
+			c.Goals = append(c.Goals, Goal{fmt.Sprintf("%s is %s than %s; the goal is %s", row.Name, speed(times), peer.name, speed(goal)), times >= goal})
+		}
+	}
+}
+
+func speed(times float64) string {
+	if times >= 1 {
+		return fmt.Sprintf("%.2f× faster", times)
+	}
+	return fmt.Sprintf("%.2f× slower", 1/times)
+}
+
+// Write prints tables, or one JSON line.
 func (r *Report) Write(w io.Writer, format report.Format) error {
 	if format == report.JSON {
 		return report.JSONLine(w, r)
 	}
-	source := "cut from your images"
-	if r.Drawn {
-		source = "drawn"
-	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s; model %s\n%d pictures of %d×%d, %s; rounds: %d\n", r.Machine, r.Model, r.Pictures, r.Side, r.Side, source, r.Rounds)
-	fmt.Fprintf(&text, "Times are for one picture, or one training step of %d crops from drawn scenes.\n\n", batchCrops)
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "task\tcontender\tthreads\tmedian ms\tquartiles\tbytes\tpeak MB\tratio")
-	var notes []string
-	for _, row := range r.Results {
-		fmt.Fprintf(table, "%s\t%s\t%7d\t%9.2f\t%.2f–%.2f\t%6s\t%7s\t%s\n", row.Task, row.Name, row.Threads,
-			row.Median, row.Lower, row.Upper, wholeOrDash(float64(row.Bytes)), wholeOrDash(row.PeakMB), row.ratios())
-		if row.Note != "" && !slices.Contains(notes, row.Note) {
-			notes = append(notes, row.Note)
-		}
+	fmt.Fprintf(table, "%s; model %s, by default in %s\nTimes are for one picture, or one training step of %d crops.\n", r.Machine, r.Model, r.Numbers, batchCrops)
+	r.writeTimes(table)
+	r.writeRatios(table)
+	r.writeGoals(table)
+	if r.Load > busyLoad {
+		fmt.Fprintf(table, "\nThe machine was busy (load %.1f). That slows contenders unevenly: do not rely on these ratios.\n", r.Load)
 	}
 	if err := table.Flush(); err != nil {
 		return err
-	}
-	for _, note := range notes {
-		fmt.Fprintf(&text, "\n%s\n", terminal.Text(note))
-	}
-	if r.Load > busyLoad {
-		fmt.Fprintf(&text, "\nThe machine was busy (load %.1f). That slows contenders unevenly: do not rely on these ratios.\n", r.Load)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
 }
 
-func (r Result) ratios() string {
-	if r.GPU != "" {
-		return "on " + terminal.Text(r.GPU)
+func (r *Report) writeTimes(table io.Writer) {
+	var notes []string
+	for _, c := range r.Comparisons {
+		noun := "picture"
+		if c.Drawn {
+			noun = "drawn picture"
+		}
+		fmt.Fprintf(table, "\n%s: %s\tmedian ms\tquartiles\tbytes\tobjects\tpeak MB\n", c.Name, report.Count(c.Pictures, noun))
+		for _, row := range c.Results {
+			if row.GPU != "" {
+				row.Name += ", on " + terminal.Text(row.GPU)
+			}
+			fmt.Fprintf(table, "  %s\t%9.2f\t%.2f–%.2f\t%s\t%s\t%s\n", row.Name, row.Median, row.Lower, row.Upper,
+				wholeOrDash(row.Bytes), wholeOrDash(row.Objects), wholeOrDash(row.PeakMB))
+			if row.Note != "" && !slices.Contains(notes, row.Note) {
+				notes = append(notes, row.Note)
+			}
+		}
 	}
-	ratios := make([]string, len(r.Speedups))
-	for i, speedup := range r.Speedups {
-		ratios[i] = speedup.String()
+	for _, note := range notes {
+		fmt.Fprintf(table, "\n%s\n", terminal.Text(note))
 	}
-	return cmp.Or(strings.Join(ratios, "; "), "-")
+}
+
+func (r *Report) writeRatios(table io.Writer) {
+	type line struct {
+		Ratio
+		comparison string
+	}
+	var lines []line
+	for _, c := range r.Comparisons {
+		for _, ratio := range c.Ratios {
+			lines = append(lines, line{ratio, c.Name})
+		}
+	}
+	if len(lines) > 0 {
+		fmt.Fprintln(table, "\nworst first\tSparsight\tpeer\tcomparison")
+	}
+	slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.Times, b.Times) })
+	for _, l := range lines {
+		fmt.Fprintf(table, "%14s\t%s\t%s\t%s\n", speed(l.Times), l.Ours, l.Peer, l.comparison)
+	}
+}
+
+func (r *Report) writeGoals(table io.Writer) {
+	heading := "\ngoal\tcomparison\tresult\n"
+	for _, c := range r.Comparisons {
+		for _, goal := range c.Goals {
+			verdict := "MISSED"
+			if goal.Met {
+				verdict = "met"
+			}
+			fmt.Fprintf(table, "%s%s\t%s\t%s\n", heading, verdict, c.Name, goal.Text)
+			heading = ""
+		}
+	}
 }
 
 func wholeOrDash(value float64) string {

@@ -6,16 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
-	"github.com/sparsight/sparsight/pkg/detect"
 	"github.com/sparsight/sparsight/pkg/device"
-	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/model"
-	"github.com/sparsight/sparsight/pkg/program"
-	"github.com/sparsight/sparsight/pkg/raster"
 )
 
 // restTime lets a garbage collection end before the next contender starts. Idle Go threads do not spin.
@@ -25,17 +19,22 @@ const restTime = 20 * time.Millisecond
 type operation struct {
 	inputs int
 	run    func(input int) (pass, error)
+	// cold work starts a process each time, so there is nothing to warm.
+	cold bool
 }
 
 // Serve is a worker of Run. It returns when its input ends.
-func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
+func Serve(ctx context.Context, in io.Reader, out io.Writer, services StartServices) error {
 	requests, answers := json.NewDecoder(in), json.NewEncoder(out)
 	var s spec
 	if err := requests.Decode(&s); err != nil {
 		return fmt.Errorf("reading the spec: %w", err)
 	}
-	op, hello, err := newOperation(ctx, s)
+	op, hello, err := newOperation(ctx, s, services)
 	if err != nil {
+		return err
+	}
+	if err := op.warm(op.inputs); err != nil {
 		return err
 	}
 	if err := answers.Encode(hello); err != nil {
@@ -49,9 +48,15 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 			return err
 		}
 		var answer pass
-		if asked == requestRest {
+		switch asked {
+		case requestRest:
 			time.Sleep(restTime)
-		} else if answer, err = op.pass(); err != nil {
+		case requestPass:
+			answer, err = op.pass(op.inputs)
+		case requestWarm:
+			err = op.warm(1)
+		}
+		if err != nil {
 			return err
 		}
 		if err := answers.Encode(answer); err != nil {
@@ -60,100 +65,70 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
 	}
 }
 
-func (op operation) pass() (mean pass, err error) {
-	for input := range op.inputs {
+func (op operation) warm(inputs int) (err error) {
+	if !op.cold {
+		_, err = op.pass(inputs)
+	}
+	return err
+}
+
+func (op operation) pass(inputs int) (mean pass, err error) {
+	for input := range inputs {
 		one, err := op.run(input)
 		if err != nil {
 			return pass{}, err
 		}
-		mean.Seconds += one.Seconds / float64(op.inputs)
-		mean.PartSeconds += one.PartSeconds / float64(op.inputs)
-		mean.Bytes += one.Bytes / float64(op.inputs)
+		mean.Seconds += one.Seconds / float64(inputs)
+		mean.PartSeconds += one.PartSeconds / float64(inputs)
+		mean.Bytes += one.Bytes / float64(inputs)
+		mean.Objects += one.Objects / float64(inputs)
 	}
 	return mean, nil
 }
 
-// newOperation may open a device, which stays open for as long as the process lasts.
-func newOperation(ctx context.Context, s spec) (op operation, hello greeting, err error) {
-	if s.Operation == Encode {
-		op, err = encoding(s)
+// newOperation may open a device and services, which last as long as the process.
+func newOperation(ctx context.Context, s spec, services StartServices) (op operation, hello greeting, err error) {
+	if s.Job == encodeRaw || s.Job == encodeImage || s.Job == previewRaw || s.Job == previewPNG || s.Job == runNetwork {
+		s.Device = string(device.CPU)
+	}
+	var choice device.Choice
+	if err := choice.UnmarshalText([]byte(s.Device)); err != nil {
 		return op, hello, err
 	}
-	opened, err := s.openDevice()
+	opened, err := choice.Open(device.Options{Threads: s.Threads, Training: s.Job == trainStep})
 	if err != nil {
 		return op, hello, err
 	}
 	if opened.Kind != device.CPU {
 		hello.GPU = opened.Name()
 	}
-	switch s.Operation {
-	case Detect:
-		op, err = detecting(ctx, s, opened.Backend)
-	case Train:
+	switch {
+	case s.Via == viaCLI:
+		op = commanding(ctx, s)
+	case s.Via == viaGRPC:
+		op, err = calling(ctx, s, opened.Backend, services)
+	case s.Job == encodeRaw:
+		op, err = encoding(s)
+	case s.Job == previewRaw:
+		op, err = previewing(s)
+	case s.Job == runNetwork:
+		op, err = inferring(s, opened.Backend)
+	case s.Job == trainStep:
 		op, err = training(ctx, s, opened.Backend)
 	default:
-		err = fmt.Errorf("unknown operation %q", s.Operation)
+		op, err = detecting(ctx, s, opened.Backend)
 	}
 	return op, hello, err
 }
 
-func detecting(ctx context.Context, s spec, backend engine.Backend) (operation, error) {
-	m, err := model.Load(s.Model)
-	if err != nil {
-		return operation{}, err
-	}
-	frames := s.Frames
-	if s.Entropy {
-		frames = s.EntropyFrames
-	}
-	detector, err := detect.New(m, backend)
-	return operation{len(frames), func(input int) (pass, error) {
-		data, err := os.ReadFile(frames[input])
-		if err != nil {
-			return pass{}, err
-		}
-		start := time.Now()
-		f, err := frame.Unmarshal(data)
-		if err != nil {
-			return pass{}, err
-		}
-		_, err = detector.Detect(ctx, f, detect.DefaultMinScore)
-		return pass{Seconds: time.Since(start).Seconds(), Bytes: float64(len(data))}, err
-	}}, err
+func (s spec) options() frame.Options {
+	return frame.Options{Sampler: s.Sampler, BitsPerPixel: s.bitsPerPixel(), Threads: s.Threads}
 }
 
-// encoding holds one picture at a time, as a camera's buffer does.
-func encoding(s spec) (operation, error) {
-	program.KeepHeapSmall() // as the encoder service does
-	encoder, err := s.encoder()
-	if err != nil {
-		return operation{}, err
+// source is the file that a job starts from, unless that is raw pixels.
+func (s spec) source(p picture) string {
+	if s.Job == detectImage || s.Job == encodeImage {
+		return p.jpeg()
 	}
-	picture := raster.New(s.Side, s.Side)
-	return operation{len(s.Pixels), func(input int) (pass, error) {
-		if err := readInto(picture.Pix, s.Pixels[input]); err != nil {
-			return pass{}, err
-		}
-		start := time.Now()
-		data, err := encode(encoder, picture, s.options())
-		return pass{Seconds: time.Since(start).Seconds(), Bytes: float64(len(data))}, err
-	}}, nil
-}
-
-func encode(encoder *frame.Encoder, picture *raster.Image, options frame.Options) ([]byte, error) {
-	encoded, err := encoder.Encode(picture, frame.Header{}, options)
-	if err != nil {
-		return nil, err
-	}
-	return frame.Marshal(encoded.Frame)
-}
-
-func readInto(buffer []byte, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.ReadFull(file, buffer)
-	return err
+	return p.frame(s.Sampler)
 }

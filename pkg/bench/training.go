@@ -56,25 +56,25 @@ func (w *watcher) Run(stage int) error {
 	return w.Plan.Run(stage)
 }
 
-func newTrainer(ctx context.Context, in inputs, backend engine.Backend, threads int) (*train.Trainer, *watcher, error) {
-	m, err := model.Load(in.Model)
+func newTrainer(ctx context.Context, s spec, backend engine.Backend) (*train.Trainer, *watcher, error) {
+	m, err := model.Load(s.Weights)
 	if err != nil {
 		return nil, nil, err
 	}
 	m.Sampler = nil // the peer trains the detector alone
 	// The drawn classes stand in for the model's, which sets the head's cost.
-	set := &dataset.Set{Classes: m.Classes, Samples: in.Scenes}
+	set := &dataset.Set{Classes: m.Classes, Samples: s.Scenes}
 	watched := &watcher{Backend: backend}
 	trainer, err := train.NewTrainer(ctx, train.Job{
-		Recipe: train.Recipe{Steps: math.MaxInt32, Seed: 1, Batch: batchCrops, Sampler: sampling.Entropy.String()},
-		Data:   set, Backend: watched, Threads: threads, CacheBytes: math.MaxInt64,
+		Recipe: train.Recipe{Steps: math.MaxInt32, Seed: 1, Batch: batchCrops, Sampler: sampling.Entropy.String(), Float32: s.Numbers == engine.Float32.String()},
+		Data:   set, Backend: watched, Threads: s.Threads, CacheBytes: math.MaxInt64,
 	}, m)
 	return trainer, watched, err
 }
 
 func training(ctx context.Context, s spec, backend engine.Backend) (operation, error) {
-	trainer, watched, err := newTrainer(ctx, s.inputs, backend, s.Threads)
-	return operation{stepsInPass, func(int) (pass, error) {
+	trainer, watched, err := newTrainer(ctx, s, backend)
+	return operation{inputs: stepsInPass, run: func(int) (pass, error) {
 		start := time.Now()
 		_, err := trainer.Step()
 		end := time.Now()
@@ -83,8 +83,8 @@ func training(ctx context.Context, s spec, backend engine.Backend) (operation, e
 }
 
 // recordBatches returns the network's input in the trainer's first steps, each named by its step.
-func recordBatches(ctx context.Context, in inputs, threads, steps int) (*safetensors.File, error) {
-	trainer, watched, err := newTrainer(ctx, in, cpu.New(threads), threads)
+func recordBatches(ctx context.Context, in inputs, steps int) (*safetensors.File, error) {
+	trainer, watched, err := newTrainer(ctx, spec{inputs: in}, cpu.New(in.Threads))
 	if err != nil {
 		return nil, err
 	}

@@ -32,7 +32,7 @@ type Scene struct {
 // The result depends only on the arguments. Draw is safe for concurrent use.
 func Draw(seed uint64, width, height int) Scene {
 	const attempts = 16 // In a small picture, every object may cross an edge.
-	p := &painter{canvas: canvas{img: raster.New(width, height)}, random: rand.New(rand.NewPCG(seed, 0x5ce9e))}
+	p := newPainter(seed, width, height)
 	layout := [...]func(){p.airfield, p.tankFarm, p.sportsGround, p.port}[seed%4]
 	for i := 0; i < attempts && len(p.objects) == 0; i++ {
 		p.sun = polar(p.between(0.35, 0.9), p.heading())
@@ -41,6 +41,18 @@ func Draw(seed uint64, width, height int) Scene {
 	}
 	p.photograph()
 	return Scene{Image: p.img, Objects: p.objects}
+}
+
+// Ground returns grassland or, for an odd seed, sea, with nothing on it.
+func Ground(seed uint64, width, height int) *raster.Image {
+	p := newPainter(seed, width, height)
+	[...]func(){p.grassland, p.sea}[seed%2]()
+	p.photograph()
+	return p.img
+}
+
+func newPainter(seed uint64, width, height int) *painter {
+	return &painter{canvas: canvas{img: raster.New(width, height)}, random: rand.New(rand.NewPCG(seed, 0x5ce9e))}
 }
 
 // painter holds a scene while it is drawn.

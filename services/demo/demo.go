@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
@@ -53,43 +54,20 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 			return err
 		}
 	}
-	log := server.LogFlags{LogLevel: zap.ErrorLevel, LogFormat: "console"}.Logger()
-
 	state, err := os.MkdirTemp("", "sparsight-demo-")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(state)
-	ground, err := detector.New(ctx, detector.Config{Models: detector.Fixed(config.Model), Workers: 2, Store: store.Config{
-		Folder: state, Limits: store.Limits{QueueBytes: 1 << 30, SourceFrames: 16, SourceBytes: 256 << 20, LogBytes: 256 << 20, LogAge: time.Hour},
-	}}, log, prometheus.NewRegistry())
+	pair, err := Start(ctx, config, state)
 	if err != nil {
 		return err
 	}
-	defer ground.Close()
-	detectorAddress, stopDetector, err := serve(ground, log)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, stopDetector()) }()
+	defer func() { err = errors.Join(err, pair.Stop()) }()
 
-	edge, err := encoder.New(encoder.Config{
-		Detector: client.Target{Address: detectorAddress}, Source: "demo", Kit: config.Kit, Options: config.Options,
-		Workers: 2, Folder: state, Spool: spool.Limits{Frames: 16, Bytes: 256 << 20},
-	}, log, prometheus.NewRegistry())
-	if err != nil {
-		return err
-	}
-	defer edge.Close()
-	encoderAddress, stopEncoder, err := serve(edge, log)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, stopEncoder()) }()
-
-	fmt.Fprintf(console.Out, "The encoder at %s sends frames to the detector at %s.\n\n", encoderAddress, detectorAddress)
+	fmt.Fprintf(console.Out, "The encoder at %s sends frames to the detector at %s.\n\n", pair.Encoder, pair.Detector)
 	pipeline, err := batch.Connect(ctx, batch.Services{
-		Encoder: client.Target{Address: encoderAddress}, Detector: client.Target{Address: detectorAddress}, Wait: patience, ResultWait: patience,
+		Encoder: client.Target{Address: pair.Encoder}, Detector: client.Target{Address: pair.Detector}, Wait: patience, ResultWait: patience,
 	})
 	if err != nil {
 		return err
@@ -105,14 +83,62 @@ func Run(ctx context.Context, console batch.Console, config Config) (err error) 
 	return err
 }
 
-// serve runs a service on a free loopback port until stop is called.
-func serve(service server.Service, log *zap.Logger) (address string, stop func() error, err error) {
+// Pair is an encoder and the detector that it sends to, in this process.
+type Pair struct {
+	// Encoder and Detector are their addresses, on free loopback ports.
+	Encoder, Detector string
+
+	stops []func() error
+}
+
+// Start runs both services until Stop, with their state in a folder.
+func Start(ctx context.Context, config Config, state string) (_ *Pair, err error) {
+	pair, log := &Pair{}, server.LogFlags{LogLevel: zap.ErrorLevel, LogFormat: "console"}.Logger()
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, pair.Stop())
+		}
+	}()
+	ground, err := detector.New(ctx, detector.Config{Models: detector.Fixed(config.Model), Workers: 2, Store: store.Config{
+		Folder: state, Limits: store.Limits{QueueBytes: 1 << 30, SourceFrames: 16, SourceBytes: 256 << 20, LogBytes: 256 << 20, LogAge: time.Hour},
+	}}, log, prometheus.NewRegistry())
+	if err != nil {
+		return nil, err
+	}
+	pair.stops = append(pair.stops, func() error { ground.Close(); return nil })
+	if pair.Detector, err = pair.serve(ground, log); err != nil {
+		return nil, err
+	}
+	edge, err := encoder.New(encoder.Config{
+		Detector: client.Target{Address: pair.Detector}, Source: "demo", Kit: config.Kit, Options: config.Options,
+		Workers: 2, Folder: state, Spool: spool.Limits{Frames: 16, Bytes: 256 << 20},
+	}, log, prometheus.NewRegistry())
+	if err != nil {
+		return nil, err
+	}
+	pair.stops = append(pair.stops, edge.Close)
+	if pair.Encoder, err = pair.serve(edge, log); err != nil {
+		return nil, err
+	}
+	return pair, nil
+}
+
+// Stop ends the encoder, and then the detector.
+func (p *Pair) Stop() (err error) {
+	for _, stop := range slices.Backward(p.stops) {
+		err = errors.Join(err, stop())
+	}
+	return err
+}
+
+func (p *Pair) serve(service server.Service, log *zap.Logger) (address string, err error) {
 	config := server.Config{Listen: "127.0.0.1:0", MetricsListen: server.MetricsOff, StopTimeout: 5 * time.Second}
 	s, err := server.Listen(config, service, log, prometheus.NewRegistry())
 	if err != nil {
-		return "", nil, err
+		return "", err
 	}
-	return s.Addr(), s.Start(), nil
+	p.stops = append(p.stops, s.Start())
+	return s.Addr(), nil
 }
 
 func drawScenes(folder string) ([]string, error) {

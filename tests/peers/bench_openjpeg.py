@@ -1,10 +1,9 @@
 """Raw pixels to JPEG 2000 with OpenJPEG, for `sparsight bench`."""
 
 import io
-import os
 
 import PIL
-from bench_worker import Peer, Spec, serve
+from bench_worker import Peer, Picture, Spec, serve
 from PIL import Image, features
 
 Job = tuple[Image.Image, float]  # a picture, and its compression ratio
@@ -17,16 +16,16 @@ def encode(job: Job) -> int:
     return file.tell()
 
 
-def start(spec: Spec) -> Peer[Job]:
-    def load(index: int) -> Job:
-        pixels = spec.picture(index)
-        return Image.fromarray(pixels), pixels.size / os.path.getsize(spec.frames[index])
+def start(spec: Spec) -> Peer[Picture, Job]:
+    def load(picture: Picture) -> Job:
+        pixels = picture.pixels()
+        return Image.fromarray(pixels), pixels.size / picture.file(".sps").stat().st_size
 
     note = (
         f"OpenJPEG: {features.version('jpg_2000')} through Pillow {PIL.__version__}, irreversible, with the colour transform, "
         "aiming at the size of our default frame of each picture."
     )
-    return Peer(note, len(spec.pixels), load, encode)
+    return Peer(note, spec.pictures, load, encode)
 
 
 if __name__ == "__main__":

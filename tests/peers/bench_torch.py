@@ -1,4 +1,4 @@
-"""A training step of the same network in float32 PyTorch, for `sparsight bench`. It follows pkg/train/optimiser.go."""
+"""A training step of the same network in PyTorch, for `sparsight bench`. It follows pkg/train/optimiser.go."""
 
 import torch
 from bench_worker import Peer, Spec, serve
@@ -31,7 +31,8 @@ def as_matrix(kernel: Tensor) -> Tensor:
 
 
 class Trainer:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, numbers: torch.dtype) -> None:
+        self.autocast = torch.autocast("cpu", torch.bfloat16, enabled=numbers == torch.bfloat16)
         self.twin = Twin(model, training=True)
         trainable = {name: weight for name, weight in self.twin.weights.items() if weight.requires_grad}
         hidden = [name for name in trainable if name.endswith(".filter") and ".output." not in name]
@@ -41,7 +42,8 @@ class Trainer:
         self.seeds: dict[torch.Size, list[Tensor]] = {}
 
     def step(self, batch: Tensor) -> int:
-        levels = self.twin(batch)
+        with self.autocast:
+            levels = self.twin(batch)
         if batch.shape not in self.seeds:  # fixed gradients stand in for the loss
             self.seeds[batch.shape] = [torch.randn_like(level) / level.numel() for level in levels]
         torch.autograd.backward(levels, self.seeds[batch.shape])
@@ -60,16 +62,17 @@ class Trainer:
             as_matrix(kernel).addmm_(whitener(grad), grad, beta=1 - MUON_RATE * WEIGHT_DECAY, alpha=-rate)
 
 
-def start(spec: Spec) -> Peer[Tensor]:
+def start(spec: Spec) -> Peer[Tensor, Tensor]:
     torch.manual_seed(1)
     torch.set_flush_denormal(True)
     torch.set_num_threads(spec.threads)
-    batches = load_file(spec.batches)
+    numbers = {"float32": torch.float32, "bfloat16": torch.bfloat16}[spec.numbers]
+    batches = [batch.to(numbers) for batch in load_file(spec.batches).values()]
     note = (
-        f"PyTorch {torch.__version__}: eager, channels_last; forward, backward and the same Muon and Adam update, on batches "
-        "that our trainer made. It is not charged for making crops, assigning labels or the loss."
+        f"PyTorch {torch.__version__}: eager, channels_last, bfloat16 by autocast; forward, backward and the same Muon and Adam "
+        "update, on batches that our trainer made. It is not charged for making crops, assigning labels or the loss."
     )
-    return Peer(note, len(batches), lambda step: channels_last(batches[str(step)]), Trainer(spec.model).step)
+    return Peer(note, batches, channels_last, Trainer(spec.weights, numbers).step)
 
 
 if __name__ == "__main__":

@@ -5,49 +5,67 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 Pixels = npt.NDArray[np.uint8]
+Source = TypeVar("Source")
 Input = TypeVar("Input")
 
 
 @dataclass(frozen=True)
-class Spec:
-    operation: str
-    threads: int
-    side: int
-    classes: int
-    model: str
-    pixels: list[str]
-    frames: list[str]
-    batches: str
+class Picture:
+    stem: str
+    width: int
+    height: int
 
-    def picture(self, index: int) -> Pixels:
-        return np.fromfile(self.pixels[index], np.uint8).reshape(self.side, self.side, 3)
+    def file(self, ending: str) -> Path:
+        return Path(self.stem + ending)
+
+    def pixels(self) -> Pixels:
+        return np.fromfile(self.file(".rgb"), np.uint8).reshape(self.height, self.width, 3)
+
+    def jpeg(self) -> bytes:
+        return self.file(".jpg").read_bytes()
 
 
 @dataclass(frozen=True)
-class Peer(Generic[Input]):
+class Spec:
+    job: str
+    threads: int
+    classes: int
+    weights: str
+    graph: str
+    batches: str
+    pictures: list[Picture]
+    numbers: str = ""
+    runtime: str = ""
+    half: bool = False
+
+
+@dataclass(frozen=True)
+class Peer(Generic[Source, Input]):
     """Only `run` is timed. It returns the size of the coded picture, or 0 where there is none."""
 
     note: str
-    inputs: int
-    load: Callable[[int], Input]
+    sources: Sequence[Source]
+    load: Callable[[Source], Input]
     run: Callable[[Input], int]
+    difference: float | None = None
 
-    def time_pass(self) -> dict[str, float]:
+    def time_pass(self, count: int) -> dict[str, float]:
         seconds, size = 0.0, 0
-        for index in range(self.inputs):
-            loaded = self.load(index)
+        for source in self.sources[:count]:
+            loaded = self.load(source)
             start = time.perf_counter()
             size += self.run(loaded)
             seconds += time.perf_counter() - start
-        return {"seconds": seconds / self.inputs, "bytes": size / self.inputs}
+        return {"seconds": seconds / count, "bytes": size / count}
 
 
 def rest() -> dict[str, float]:
@@ -61,13 +79,16 @@ def rest() -> dict[str, float]:
     sys.exit("the peer's threads never go idle: unset OMP_WAIT_POLICY and the like")
 
 
-def serve(start: Callable[[Spec], Peer[Input]]) -> None:
+def serve(start: Callable[[Spec], Peer[Source, Input]]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Whatever a library prints must not pass for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     given = json.loads(sys.stdin.readline())
-    peer = start(Spec(**{field.name: given[field.name] for field in fields(Spec)}))
-    print(json.dumps({"note": peer.note}), file=answers)
-    for request in sys.stdin:
-        print(json.dumps(rest() if json.loads(request) == "rest" else peer.time_pass()), file=answers)
+    given["pictures"] = [Picture(**picture) for picture in given["pictures"] or []]
+    peer = start(Spec(**{field.name: given[field.name] for field in fields(Spec) if field.name in given}))
+    peer.time_pass(len(peer.sources))
+    print(json.dumps({"note": peer.note, "difference": peer.difference}), file=answers)
+    for request in map(json.loads, sys.stdin):
+        answer = rest() if request == "rest" else peer.time_pass(1 if request == "warm" else len(peer.sources))
+        print(json.dumps(answer), file=answers)
