@@ -105,10 +105,10 @@ func TestChunksSurviveAnyLevelsAndExtremeValues(t *testing.T) {
 				l.Grades = append(l.Grades, uint8(rng.IntN(Grades)))
 			}
 			data := writer.Append(nil, &m, l)
-			if _, err := reader.Read(data[:len(data)-1], blocks); err == nil {
+			if _, err := reader.Read(data[:len(data)-1], blocks, nil); err == nil {
 				t.Errorf("side %d, trial %d: read a chunk that was cut short", side, trial)
 			}
-			requireSame(t, c, must(reader.Read(data, blocks)), &m, l, side)
+			requireSame(t, c, must(reader.Read(data, blocks, nil)), &m, l, side)
 		}
 	}
 }
@@ -185,7 +185,7 @@ func TestLayoutsOutOfRangeAreRefused(t *testing.T) {
 		"raised": {numberToken(kindContext, hasRaised), numberToken(baseContext, 0), numberToken(raisedContext, 0)},
 		"grade":  {numberToken(kindContext, hasGrades), numberToken(baseContext, 0), numberToken(openingContext, Grades)},
 	} {
-		if _, err := c.NewReader().Read(appendTokens(nil, tokens, c.distributions, new([]uint32)), image.Pt(1, 1)); !errors.Is(err, errRange) {
+		if _, err := c.NewReader().Read(appendTokens(nil, tokens, c.distributions, new([]uint32)), image.Pt(1, 1), nil); !errors.Is(err, errRange) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

@@ -3,6 +3,7 @@ package bitstream
 import (
 	"image"
 	"math"
+	"slices"
 )
 
 const (
@@ -74,7 +75,7 @@ func (l *Layout) read(s *source, distributions *[contexts]distribution, regions 
 		l.Raised = 1 + s.number(&distributions[raisedContext])
 	}
 	if kind&hasGrades != 0 {
-		l.Grades = make([]uint8, regions.X*regions.Y)
+		l.Grades = slices.Grow(l.Grades[:0], regions.X*regions.Y)[:regions.X*regions.Y]
 	}
 	for i := range l.Grades {
 		grade := s.number(&distributions[gradeContext(l.Grades, i, regions.X)])

@@ -50,6 +50,11 @@ func (c *Chunk) Block(col, row int) ([]Value, uint8) {
 	return c.values[c.starts[i]:c.starts[i+1]], c.Levels[c.coder.Region(c.layout.Blocks, col, row)]
 }
 
+// Grade returns that of the block in the given column and row. It is zero in a chunk without grades.
+func (c *Chunk) Grade(col, row int) uint8 {
+	return c.layout.grade(c.coder.Region(c.layout.Blocks, col, row))
+}
+
 // Reader decodes chunks, reusing its memory. It is not safe for concurrent use.
 type Reader struct {
 	coder *Coder
@@ -64,17 +69,23 @@ func (c *Coder) NewReader() *Reader {
 	return &Reader{coder: c, dense: make([]int16, max(slices.Max(c.counts[:]), 1+lowest))}
 }
 
-// Read decodes a chunk with the given columns and rows of blocks.
-func (r *Reader) Read(data []byte, blocks image.Point) (*Chunk, error) {
+// Read decodes a chunk with the given columns and rows of blocks, in the memory of another unless that is nil.
+func (r *Reader) Read(data []byte, blocks image.Point, chunk *Chunk) (*Chunk, error) {
 	c := r.coder
 	regions := c.Regions(blocks)
-	chunk := &Chunk{starts: make([]uint32, 1, blocks.X*blocks.Y+1), layout: Layout{Blocks: blocks}, coder: c}
+	if chunk == nil {
+		chunk = new(Chunk)
+	}
+	*chunk = Chunk{
+		Levels: slices.Grow(chunk.Levels[:0], regions.X*regions.Y), values: chunk.values[:0],
+		starts: append(slices.Grow(chunk.starts[:0], blocks.X*blocks.Y+1), 0), layout: Layout{Blocks: blocks, Grades: chunk.layout.Grades[:0]}, coder: c,
+	}
 	r.source = newSource(data)
 	r.values = slices.Grow(r.values[:0], min(2*len(data)+3*blocks.X*blocks.Y, 1<<18))
 	if !chunk.layout.read(&r.source, c.distributions, regions) {
 		return nil, errRange
 	}
-	chunk.Levels = chunk.layout.appendLevels(make([]uint8, 0, regions.X*regions.Y), regions.X*regions.Y)
+	chunk.Levels = chunk.layout.appendLevels(chunk.Levels, regions.X*regions.Y)
 	r.start(c, &chunk.layout)
 	for row := range blocks.Y {
 		for col := range blocks.X {
@@ -95,7 +106,7 @@ func (r *Reader) Read(data []byte, blocks image.Point) (*Chunk, error) {
 	if !r.finished() {
 		return nil, errLeftOut
 	}
-	chunk.values = slices.Clone(r.values)
+	chunk.values = append(chunk.values, r.values...)
 	return chunk, nil
 }
 

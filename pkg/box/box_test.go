@@ -37,11 +37,17 @@ func TestAround(t *testing.T) {
 	}
 }
 
+// keep is Merge before the boxes move.
+func (m *Merger) keep(d []Detection, maxIoU float32) []Detection {
+	m.suppress(d, maxIoU)
+	return m.kept
+}
+
 func TestSuppressedBoxesSuppressNothing(t *testing.T) {
 	d := []Detection{
 		{Box{6, 0, 16, 10}, 0, 0.7}, {Box{3, 0, 13, 10}, 0, 0.8}, {Box{0, 0, 10, 10}, 0, 0.9}, {Box{0, 0, 10, 10}, 1, 0.7},
 	}
-	if got := Suppress(d, 0.5); !slices.Equal(got, []Detection{d[2], d[0], d[3]}) {
+	if got := new(Merger).keep(d, 0.5); !slices.Equal(got, []Detection{d[2], d[0], d[3]}) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -72,6 +78,7 @@ func candidates(random *rand.Rand, count int, side float32) []Detection {
 }
 
 func TestSuppressAgreesWithTheQuadraticWay(t *testing.T) {
+	var merger Merger
 	for seed := range uint64(100) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		d := candidates(random, random.IntN(1200), float32(math.Exp2(4+8*random.Float64())))
@@ -80,7 +87,7 @@ func TestSuppressAgreesWithTheQuadraticWay(t *testing.T) {
 		}
 		original := slices.Clone(d)
 		maxIoU := []float32{0, 0.05, 0.3, 0.5, 0.7, 0.95, 1}[seed%7]
-		if got, want := Suppress(d, maxIoU), suppressSlowly(d, maxIoU); !slices.Equal(got, want) {
+		if got, want := merger.keep(d, maxIoU), suppressSlowly(d, maxIoU); !slices.Equal(got, want) {
 			t.Errorf("seed %d: kept %d, want %d", seed, len(got), len(want))
 		}
 		if !slices.Equal(d, original) {
@@ -89,12 +96,13 @@ func TestSuppressAgreesWithTheQuadraticWay(t *testing.T) {
 	}
 }
 
-func BenchmarkSuppress(b *testing.B) {
+func BenchmarkMerge(b *testing.B) {
+	var merger Merger
 	for _, count := range []int{1000, 100_000, 1_000_000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			d := candidates(rand.New(rand.NewPCG(1, 0)), count, 40*float32(math.Sqrt(float64(count))))
 			for b.Loop() {
-				Suppress(d, 0.6)
+				merger.Merge(d, 0.6)
 			}
 		})
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 func TestMergeByHand(t *testing.T) {
-	got := Merge([]Detection{
+	got := new(Merger).Merge([]Detection{
 		{Box: Box{0, 0, 30, 30}, Score: 0.5},
 		{Box: Box{100, 0, 130, 30}, Score: 0.4},
 		{Box: Box{3, 0, 33, 36}, Score: 0.25},   // half the weight, so it pulls a third of the way

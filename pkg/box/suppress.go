@@ -6,71 +6,78 @@ import (
 	"slices"
 )
 
-// Suppress is greedy non-maximum suppression within each class: going from the best score down, it drops a detection
-// whose IoU with one already kept is above maxIoU (taken as 0 if negative). Equal scores keep their order in d.
-// The result is a new slice, best first, of any length. Time is near-linear in len(d).
-func Suppress(d []Detection, maxIoU float32) []Detection {
-	return suppress(d, maxIoU, func(int, Detection, Detection) {})
-}
-
 // VoterShare is the least that a dropped detection may score, as a share of the kept one's, to have a say in Merge.
 const VoterShare = 0.5
 
-// Merge is Suppress, with each kept box moved to the mean of itself and the strong ones that it drops, weighted by score.
-// Neighbouring predictions err independently, so their mean is nearer the truth than the best of them.
-func Merge(d []Detection, maxIoU float32) []Detection {
-	type tally struct {
-		shift  Box
-		weight float32
+// Merger merges overlapping detections, and keeps its memory for the next time. It is not safe for concurrent use.
+type Merger struct {
+	order   []ranked
+	kept    []Detection
+	tallies []tally // for each that is kept
+	classes map[int]pyramid
+}
+
+type ranked struct {
+	score float32
+	index int
+}
+
+type tally struct {
+	shift  Box
+	weight float32
+}
+
+// Merge is greedy non-maximum suppression within each class: going from the best score down, it drops a detection
+// whose IoU with one already kept is above maxIoU (taken as 0 if negative). Equal scores keep their order in d.
+// Each kept box then moves to the mean of itself and the strong ones that it dropped, weighted by score, since
+// neighbouring predictions err independently.
+// The result is best first, of any length, and lasts until the next call. Time is near-linear in len(d).
+func (m *Merger) Merge(d []Detection, maxIoU float32) []Detection {
+	m.suppress(d, maxIoU)
+	for i, t := range m.tallies {
+		m.kept[i].Box = m.kept[i].Box.plus(t.shift, 1/(1+t.weight))
 	}
-	var tallies []tally
-	kept := suppress(d, maxIoU, func(index int, winner, dropped Detection) {
-		if dropped.Score < VoterShare*winner.Score || !(winner.Score > 0) {
-			return
-		}
-		tallies = append(tallies, make([]tally, max(0, index+1-len(tallies)))...)
-		t, weight := &tallies[index], dropped.Score/winner.Score
-		t.shift, t.weight = t.shift.plus(dropped.Box.plus(winner.Box, -1), weight), t.weight+weight
-	})
-	for i, t := range tallies {
-		kept[i].Box = kept[i].Box.plus(t.shift, 1/(1+t.weight))
-	}
-	return kept
+	return m.kept
 }
 
 func (b Box) plus(other Box, times float32) Box {
 	return Box{b.X0 + times*other.X0, b.Y0 + times*other.Y0, b.X1 + times*other.X1, b.Y1 + times*other.Y1}
 }
 
-// suppress tells onDrop of each dropped detection, with a kept one that it overlaps and that one's index in the result.
-func suppress(d []Detection, maxIoU float32, onDrop func(index int, winner, dropped Detection)) []Detection {
-	type ranked struct {
-		score float32
-		index int
+func (t *tally) vote(winner, dropped Detection) {
+	if dropped.Score >= VoterShare*winner.Score && winner.Score > 0 {
+		weight := dropped.Score / winner.Score
+		t.shift, t.weight = t.shift.plus(dropped.Box.plus(winner.Box, -1), weight), t.weight+weight
 	}
-	order := make([]ranked, len(d))
+}
+
+func (m *Merger) suppress(d []Detection, maxIoU float32) {
+	m.order, m.kept, m.tallies = slices.Grow(m.order[:0], len(d)), m.kept[:0], m.tallies[:0]
 	for i := range d {
-		order[i] = ranked{d[i].Score, i}
+		m.order = append(m.order, ranked{d[i].Score, i})
 	}
-	slices.SortFunc(order, func(a, b ranked) int {
+	slices.SortFunc(m.order, func(a, b ranked) int {
 		return cmp.Or(cmp.Compare(b.score, a.score), a.index-b.index)
 	})
-	var kept []Detection
-	classes := map[int]pyramid{}
-	for _, r := range order {
+	if m.classes == nil {
+		m.classes = map[int]pyramid{}
+	}
+	for class, grids := range m.classes {
+		m.classes[class] = grids[:0]
+	}
+	for _, r := range m.order {
 		candidate := d[r.index]
 		// A box without a finite area overlaps nothing, and has no place in a grid.
 		if area := candidate.Box.Area(); area > 0 && area <= math.MaxFloat32 {
-			grids := classes[candidate.Class]
+			grids := m.classes[candidate.Class]
 			if index := grids.overlapping(candidate.Box, max(maxIoU, 0)); index >= 0 {
-				onDrop(index, kept[index], candidate)
+				m.tallies[index].vote(m.kept[index], candidate)
 				continue
 			}
-			classes[candidate.Class] = grids.add(candidate.Box, len(kept))
+			m.classes[candidate.Class] = grids.add(candidate.Box, len(m.kept))
 		}
-		kept = append(kept, candidate)
+		m.kept, m.tallies = append(m.kept, candidate), append(m.tallies, tally{})
 	}
-	return kept
 }
 
 // pyramid holds boxes in one grid per octave of size, so that a cell has few boxes however much sizes differ.
@@ -98,7 +105,11 @@ func (p pyramid) add(b Box, owner int) pyramid {
 	side := math.Ldexp(1, exponent)
 	at := slices.IndexFunc(p, func(g *grid) bool { return g.side == side })
 	if at < 0 {
-		at, p = len(p), append(p, &grid{side: side, last: map[uint64]int32{}})
+		if at, p = len(p), slices.Grow(p, 1)[:len(p)+1]; p[at] == nil { // or else it is left from an earlier call
+			p[at] = &grid{last: map[uint64]int32{}}
+		}
+		clear(p[at].last)
+		*p[at] = grid{side, p[at].boxes[:0], p[at].owners[:0], p[at].last, p[at].previous[:0]}
 	}
 	g := p[at]
 	key := cellKey(int64(g.cell(b.X0)), int64(g.cell(b.Y0)))

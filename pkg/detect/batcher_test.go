@@ -176,7 +176,7 @@ func TestOutOfMemoryShrinksWindowsThenFails(t *testing.T) {
 func TestAFrameThatOverflowsFailsAlone(t *testing.T) {
 	gpu, frames := new(fakeGPU), smallFrames(4)
 	d := load(t, untrained(true), gpu)
-	bad := entries(must(frame.Decode(frames[3], d.model.Profile, 1)), image.Point{}, d.model.InputShape(1, 128, 96), d.model.Architecture.Reads)
+	bad := appendEntries(nil, must(frame.Decode(frames[3], d.model.Profile, 1)), image.Point{}, d.model.InputShape(1, 128, 96), d.model.Architecture.Reads)
 	gpu.refuse = func(images [][]engine.Entry) error {
 		if slices.ContainsFunc(images, func(entries []engine.Entry) bool { return slices.Equal(entries, bad) }) {
 			return engine.ErrNotFinite

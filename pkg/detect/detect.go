@@ -113,46 +113,49 @@ func (d *Detector) Detect(ctx context.Context, f *sparsightv1.Frame, minScore fl
 
 // DetectWithProgress is Detect, and tells progress, unless it is nil, of the windows that are done.
 func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame, minScore float32, progress func(frame.Progress)) ([]box.Detection, error) {
-	decoder, err := frame.NewDecoder(f, d.model.Profile)
-	if err != nil {
+	s := d.searches.Get().(*search)
+	if err := s.decoder.Open(f, d.model.Profile); err != nil {
 		return nil, err
 	}
-	s := d.searches.Get().(*search)
 	// Weaker candidates help to place a box, so that it does not depend on minScore.
 	voterScore := minScore * box.VoterShare
-	err = d.search(ctx, s, decoder, d.window, voterScore, progress)
+	err := d.search(ctx, s, d.window, voterScore, progress)
 	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
-		err = d.search(ctx, s, decoder, side, voterScore, progress)
+		err = d.search(ctx, s, side, voterScore, progress)
 	}
 	if err != nil {
 		return nil, err // s is not reused: a batch may still hold it
 	}
 	defer d.searches.Put(s)
-	bounds := box.Box{X1: float32(decoder.Width), Y1: float32(decoder.Height)}
+	bounds := box.Box{X1: float32(s.decoder.Width), Y1: float32(s.decoder.Height)}
 	inside := s.found[:0]
 	for _, detection := range s.found {
 		if detection.Box = detection.Box.Intersect(bounds); detection.Box.Area() > 0 {
 			inside = append(inside, detection)
 		}
 	}
-	return slices.DeleteFunc(box.Merge(inside, maxOverlap), func(d box.Detection) bool { return d.Score < minScore }), nil
+	merged := slices.DeleteFunc(s.merger.Merge(inside, maxOverlap), func(d box.Detection) bool { return d.Score < minScore })
+	return append([]box.Detection(nil), merged...), nil
 }
 
 // search is one frame's working memory, which later frames reuse.
 type search struct {
 	candidates
-	decoded *frame.Decoded
-	entries [1][]engine.Entry
-	shapes  [1]nn.Shape
-	survey  survey
+	decoder   frame.Decoder
+	decoded   *frame.Decoded
+	nodataMap frame.Nodata
+	cutter    cutter
+	merger    box.Merger
+	entries   [1][]engine.Entry
+	shapes    [1]nn.Shape
+	survey    survey
 }
 
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
 // It decodes a window at a time, so that memory does not grow with the frame's bytes.
-func (d *Detector) search(ctx context.Context, s *search, decoder *frame.Decoder, side int, minScore float32, progress func(frame.Progress)) error {
-	s.reset(len(d.model.Classes), minScore, decoder.Nodata(), d.maxCandidates)
-	all := slices.DeleteFunc(windows(decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return s.nodata.Share(w.owned) == 1 })
-	s.decoded = nil
+func (d *Detector) search(ctx context.Context, s *search, side int, minScore float32, progress func(frame.Progress)) error {
+	s.reset(len(d.model.Classes), minScore, s.decoder.Nodata(&s.nodataMap), d.maxCandidates)
+	all := slices.DeleteFunc(s.cutter.windows(s.decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return s.nodata.Share(w.owned) == 1 })
 	for done := 0; ; done++ {
 		if progress != nil {
 			progress(frame.Progress{Stage: frame.Detecting, Done: done, Total: len(all)})
@@ -162,7 +165,7 @@ func (d *Detector) search(ctx context.Context, s *search, decoder *frame.Decoder
 		}
 		err := ctx.Err()
 		if err == nil {
-			s.decoded, err = decoder.Decode(all[done].seen, s.decoded, 0)
+			s.decoded, err = s.decoder.Decode(all[done].seen, s.decoded, 0)
 		}
 		if err == nil {
 			err = d.run(ctx, all[done], s)

@@ -67,7 +67,11 @@ func load(t testing.TB, m *model.Model, backend engine.Backend) *Detector {
 
 // everyBox returns a box for each cell and class, before suppression could turn a rounding error into another choice.
 func everyBox(t *testing.T, d *Detector, f *frame.Frame, side int) []box.Detection {
-	return must(d.search(t.Context(), must(frame.NewDecoder(f, d.model.Profile)), side, 0, nil))
+	s := new(search)
+	if err := errors.Join(s.decoder.Open(f, d.model.Profile), d.search(t.Context(), s, side, 0, nil)); err != nil {
+		t.Fatal(err)
+	}
+	return s.found
 }
 
 func alike(a, b box.Detection, tolerance float32) bool {
@@ -78,7 +82,7 @@ func TestWindowsTileAFrame(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range 500 {
 		size, side, alignment := image.Pt(1+rng.IntN(1<<rng.IntN(14)), 1+rng.IntN(1<<rng.IntN(14))), windowSide>>rng.IntN(3), 32<<rng.IntN(3)
-		whole, all, area := image.Rectangle{Max: size}, windows(size, side, alignment), 0
+		whole, all, area := image.Rectangle{Max: size}, new(cutter).windows(size, side, alignment), 0
 		for i, w := range all {
 			area += w.owned.Dx() * w.owned.Dy()
 			overlaps := slices.ContainsFunc(all[:i], func(other window) bool { return other.owned.Overlaps(w.owned) })

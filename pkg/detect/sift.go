@@ -35,7 +35,7 @@ func (c *candidates) addHit(hit engine.Hit, level int, shape nn.Shape, w window)
 func (d *Detector) runSkipping(ctx context.Context, plan engine.Skipper, w window, s *search) error {
 	shape, first := d.blocks(w)
 	s.entries[0] = appendEntries(s.entries[0][:0], s.decoded, first, shape, d.model.Architecture.Reads)
-	mask := s.survey.mask(d.model, s.entries[0], shape, w, s.nodata)
+	mask := s.survey.mask(d.model, s.decoded, s.entries[0], shape, w, s.nodata)
 	if err := d.takeTurn(ctx); err != nil {
 		return err
 	}

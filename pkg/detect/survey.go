@@ -1,14 +1,66 @@
 package detect
 
 import (
+	"image"
+	"slices"
+
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
-type survey struct{}
+// firstDetail is the first luma measurement that counts as detail. Those before it are a block's mean, slopes and curves.
+const firstDetail = 6
 
-func (s *survey) mask(m *model.Model, entries []engine.Entry, shape nn.Shape, w window, nodata *frame.Nodata) engine.Mask {
-	return engine.Mask{}
+// survey finds where a window is worth the network's work.
+type survey struct {
+	skips    []uint8
+	detailed []bool // by region, with a border of one
+}
+
+// mask spares all levels where the window answers for no data. It spares all but the coarsest in a region that has
+// only its floor: the learned sampler gave it the coarsest grade, and neither it nor a neighbour carries any detail.
+func (s *survey) mask(m *model.Model, decoded *frame.Decoded, entries []engine.Entry, shape nn.Shape, w window, nodata *frame.Nodata) engine.Mask {
+	side, levels := m.Alignment(), uint8(len(m.Architecture.Stages))
+	blocks := side / m.Profile.Projection.BlockSize
+	rows, cols := shape[1]/blocks, shape[2]/blocks
+	s.findDetail(entries, shape, blocks, m.Architecture.Reads[0])
+	s.skips = s.skips[:0]
+	for i := range rows * cols {
+		row, col := i/cols, i%cols
+		pixels := image.Rect(0, 0, side, side).Add(w.seen.Min).Add(image.Pt(col, row).Mul(side)).Intersect(w.owned)
+		switch {
+		case pixels.Empty() || nodata.Share(pixels) == 1:
+			s.skips = append(s.skips, levels)
+		case !s.detailNear(row, col, cols) && decoded.AtFloor(pixels):
+			s.skips = append(s.skips, levels-1)
+		default:
+			s.skips = append(s.skips, 0)
+		}
+	}
+	return engine.Mask{Rows: rows, Cols: cols, Skips: s.skips}
+}
+
+// findDetail takes regions of so many blocks a side, whose first so many measurements are luma.
+func (s *survey) findDetail(entries []engine.Entry, shape nn.Shape, blocks, luma int) {
+	stride, depth := shape[2]/blocks+2, uint32(shape.Channels())
+	count := (shape[1]/blocks + 2) * stride
+	s.detailed = slices.Grow(s.detailed[:0], count)[:count]
+	clear(s.detailed)
+	for _, e := range entries {
+		if k := int(e.Index % depth); k >= firstDetail && k < luma {
+			block := int(e.Index / depth)
+			s.detailed[(block/shape[2]/blocks+1)*stride+block%shape[2]/blocks+1] = true
+		}
+	}
+}
+
+func (s *survey) detailNear(row, col, cols int) bool {
+	for y := row; y < row+3; y++ {
+		if slices.Contains(s.detailed[y*(cols+2)+col:][:3], true) {
+			return true
+		}
+	}
+	return false
 }

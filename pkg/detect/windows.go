@@ -14,29 +14,34 @@ const (
 // window is a part of a frame. The owned parts of a frame's windows tile it.
 type window struct{ seen, owned image.Rectangle }
 
+// cutter keeps its memory from frame to frame.
+type cutter struct {
+	rows, cols []cut
+	all        []window
+}
+
 // windows cuts a frame into as few windows of at most side pixels as it can, with corners on multiples of alignment.
 // Once padded they all have one shape, so the network's memory is laid out once.
-func windows(size image.Point, side, alignment int) []window {
-	var all []window
-	cols := cuts(size.X, side, alignment)
-	for _, row := range cuts(size.Y, side, alignment) {
-		for _, col := range cols {
-			all = append(all, window{
+func (c *cutter) windows(size image.Point, side, alignment int) []window {
+	c.rows, c.cols, c.all = cuts(c.rows, size.Y, side, alignment), cuts(c.cols, size.X, side, alignment), c.all[:0]
+	for _, row := range c.rows {
+		for _, col := range c.cols {
+			c.all = append(c.all, window{
 				seen:  image.Rect(col.seen[0], row.seen[0], col.seen[1], row.seen[1]),
 				owned: image.Rect(col.owned[0], row.owned[0], col.owned[1], row.owned[1]),
 			})
 		}
 	}
-	return all
+	return c.all
 }
 
 // cut is where a window starts and ends along one axis.
 type cut struct{ seen, owned [2]int }
 
-// cuts divides one axis. The outer windows need a margin on one side only.
-func cuts(length, side, alignment int) (all []cut) {
-	if length <= side {
-		return []cut{{[2]int{0, length}, [2]int{0, length}}}
+// cuts divides one axis, in the memory of all. The outer windows need a margin on one side only.
+func cuts(all []cut, length, side, alignment int) []cut {
+	if all = all[:0]; length <= side {
+		return append(all, cut{[2]int{0, length}, [2]int{0, length}})
 	}
 	aligned := func(n int) int { return (n + alignment - 1) / alignment * alignment }
 	margin := aligned(windowMargin)

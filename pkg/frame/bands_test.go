@@ -161,7 +161,7 @@ func TestNodataIsRecordedAndCostsAlmostNothing(t *testing.T) {
 		if size := float64(proto.Size(full)); float64(proto.Size(f)) > 0.56*size || float64(proto.Size(none)) > 0.02*size {
 			t.Errorf("%s: %v bytes became %d with half missing, and %d with all", sampler, size, proto.Size(f), proto.Size(none))
 		}
-		n := must(NewDecoder(f, p)).Nodata()
+		n := must(NewDecoder(f, p)).Nodata(nil)
 		if n.Share(image.Rect(600, -50, 1200, 560)) != 1 || n.Share(image.Rect(0, 560, 550, 1100)) != 0 || math.Abs(n.Share(image.Rect(0, 0, 1100, 1100))-0.5) > 0.01 {
 			t.Errorf("%s: the nodata is misplaced", sampler)
 		}
@@ -193,11 +193,12 @@ func TestAPartDecodesAsTheWholeDoes(t *testing.T) {
 	f := must(NewEncoder(p).Encode(scene(1100, 600, 1), Header{}, Options{})).Frame
 	decoder := must(NewDecoder(f, p))
 	left := must(decoder.Decode(image.Rect(0, 0, 513, 10), nil, 0))
+	shared := left.decoded[1]
 	right := must(decoder.Decode(image.Rect(512, 0, 2000, 512), left, 0))
 	got, want := dirty(37*32*25), dirty(37*32*25)
 	right.Window(got, 32, 0, 37, 32, reads)
 	must(Decode(f, p, 0)).Window(want, 32, 0, 37, 32, reads)
-	if !slices.Equal(got, want) || right.decoded[1] != left.decoded[1] || right.Stats().Blocks != 37*32 || right.Bits()[0] != 0 {
+	if !slices.Equal(got, want) || right.decoded[1] != shared || right.Stats().Blocks != 37*32 || right.Bits()[0] != 0 {
 		t.Errorf("the part differs, with %+v", right.Stats())
 	}
 	last := -1

@@ -20,18 +20,29 @@ type Decoder struct {
 
 	frame  *Frame
 	tiling tiling
+	opened int // counts calls of Open
 }
 
 // NewDecoder checks a frame, and decodes none of it.
 func NewDecoder(f *Frame, p *profile.Profile) (*Decoder, error) {
-	if err := Check(f); err != nil {
+	r := new(Decoder)
+	if err := r.Open(f, p); err != nil {
 		return nil, err
 	}
+	return r, nil
+}
+
+// Open is NewDecoder in place. Nothing else may use r meanwhile.
+func (r *Decoder) Open(f *Frame, p *profile.Profile) error {
+	if err := Check(f); err != nil {
+		return err
+	}
 	if f.ProfileId != p.ID() {
-		return nil, fmt.Errorf("%w: the frame was encoded with profile %07x, not %07x", ErrUnknownProfile, f.ProfileId, p.ID())
+		return fmt.Errorf("%w: the frame was encoded with profile %07x, not %07x", ErrUnknownProfile, f.ProfileId, p.ID())
 	}
 	width, height := int(f.Width), int(f.Height)
-	return &Decoder{width, height, p, f, newTiling(width, height, p.Projection.BlockSize)}, nil
+	*r = Decoder{width, height, p, f, newTiling(width, height, p.Projection.BlockSize), r.opened + 1}
+	return nil
 }
 
 // Bounds returns the frame's pixels.
@@ -44,6 +55,7 @@ type Decoded struct {
 	tiling  tiling
 	coder   *bitstream.Coder
 	decoded []*bitstream.Chunk // nil where not decoded
+	decoding
 }
 
 // Decode checks a frame and decodes all its chunks. Zero threads means every core.
@@ -55,36 +67,82 @@ func Decode(f *Frame, p *profile.Profile, threads int) (*Decoded, error) {
 	return r.Decode(r.Bounds(), nil, threads)
 }
 
+// decoding is the memory that one call of Decode leaves to the next.
+type decoding struct {
+	source  *Decoder
+	opened  int
+	spare   []*bitstream.Chunk
+	missing []int
+	threads int
+	team    *parallel.Team
+	readers []*bitstream.Reader
+	work    func(worker, item int) // readMissing, bound once
+	failure atomic.Pointer[error]
+	values  atomic.Int64
+}
+
 // Decode decodes the chunks under an area of pixels; the rest read as zero.
-// It shares those that earlier has, which is nil or another result of r's.
-func (r *Decoder) Decode(area image.Rectangle, earlier *Decoded, threads int) (*Decoded, error) {
-	d := &Decoded{Width: r.Width, Height: r.Height, tiling: r.tiling, coder: r.Profile.Coder, decoded: make([]*bitstream.Chunk, len(r.frame.Chunks))}
+// Unless d is nil, it is an earlier result, of any frame, which becomes this one. The chunks that it has are not decoded again.
+func (r *Decoder) Decode(area image.Rectangle, d *Decoded, threads int) (*Decoded, error) {
+	if d == nil {
+		d = new(Decoded)
+	}
+	if threads = parallel.Threads(threads); d.coder != r.Profile.Coder || d.threads != threads {
+		d.threads, d.team, d.readers, d.work = threads, parallel.NewTeam(threads), make([]*bitstream.Reader, threads), d.readMissing
+	}
 	chunks := Covering(area.Intersect(r.Bounds()), ChunkSize)
-	readers := make([]*bitstream.Reader, min(parallel.Threads(threads), chunks.Dx()*chunks.Dy()))
-	var failure atomic.Pointer[error]
-	var values atomic.Int64
-	parallel.For(len(readers), chunks.Dx()*chunks.Dy(), func(worker, n int) {
-		i := (chunks.Min.Y+n/chunks.Dx())*r.tiling.chunks.X + chunks.Min.X + n%chunks.Dx()
-		if earlier != nil {
-			d.decoded[i] = earlier.decoded[i]
+	stale := d.source != r || d.opened != r.opened || d.failure.Load() != nil
+	for i, chunk := range d.decoded {
+		if chunk != nil && (stale || !image.Pt(i%r.tiling.chunks.X, i/r.tiling.chunks.X).In(chunks)) {
+			d.spare, d.decoded[i] = append(d.spare, chunk), nil
 		}
-		if d.decoded[i] != nil || failure.Load() != nil {
-			return
+	}
+	d.Width, d.Height, d.tiling, d.coder, d.source, d.opened = r.Width, r.Height, r.tiling, r.Profile.Coder, r, r.opened
+	d.decoded, d.missing = resized(d.decoded, len(r.frame.Chunks)), d.missing[:0]
+	for n := range chunks.Dx() * chunks.Dy() {
+		if i := (chunks.Min.Y+n/chunks.Dx())*r.tiling.chunks.X + chunks.Min.X + n%chunks.Dx(); d.decoded[i] == nil {
+			d.missing = append(d.missing, i)
+			if last := len(d.spare) - 1; last >= 0 {
+				d.decoded[i], d.spare = d.spare[last], d.spare[:last]
+			}
 		}
-		if readers[worker] == nil {
-			readers[worker] = d.coder.NewReader()
-		}
-		var err error
-		if d.decoded[i], err = readers[worker].Read(r.frame.Chunks[i], d.tiling.chunk(i).Size()); err != nil {
-			failure.CompareAndSwap(nil, new(fmt.Errorf("%w: chunk %d: %w", ErrMalformed, i, err)))
-		} else if values.Add(int64(d.decoded[i].NonZero())) > MaxDecodedValues {
-			failure.CompareAndSwap(nil, new(fmt.Errorf("%w to decode at once: it has over %d measurements that are not zero", ErrTooLarge, MaxDecodedValues)))
-		}
-	})
-	if err := failure.Load(); err != nil {
+	}
+	d.failure.Store(nil)
+	d.values.Store(0)
+	d.team.For(len(d.missing), d.work)
+	if err := d.failure.Load(); err != nil {
 		return nil, *err
 	}
 	return d, nil
+}
+
+func (d *Decoded) readMissing(worker, n int) {
+	if d.failure.Load() != nil {
+		return
+	}
+	if d.readers[worker] == nil {
+		d.readers[worker] = d.coder.NewReader()
+	}
+	i := d.missing[n]
+	var err error
+	if d.decoded[i], err = d.readers[worker].Read(d.source.frame.Chunks[i], d.tiling.chunk(i).Size(), d.decoded[i]); err != nil {
+		d.failure.CompareAndSwap(nil, new(fmt.Errorf("%w: chunk %d: %w", ErrMalformed, i, err)))
+	} else if d.values.Add(int64(d.decoded[i].NonZero())) > MaxDecodedValues {
+		d.failure.CompareAndSwap(nil, new(fmt.Errorf("%w to decode at once: it has over %d measurements that are not zero", ErrTooLarge, MaxDecodedValues)))
+	}
+}
+
+// AtFloor reports whether the learned sampler gave the coarsest grade to every region under some pixels of the frame.
+func (d *Decoded) AtFloor(pixels image.Rectangle) bool {
+	side, regions := d.tiling.chunkBlocks, d.tiling.regionsOf(Covering(pixels, ChunkSize/d.tiling.chunkBlocks))
+	for y := regions.Min.Y * d.tiling.regionBlocks; y < regions.Max.Y*d.tiling.regionBlocks; y += d.tiling.regionBlocks {
+		for x := regions.Min.X * d.tiling.regionBlocks; x < regions.Max.X*d.tiling.regionBlocks; x += d.tiling.regionBlocks {
+			if chunk := d.decoded[y/side*d.tiling.chunks.X+x/side]; chunk == nil || chunk.Grade(x%side, y%side) < Grades-1 {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // Covering returns the squares of a grid that cover some pixels, none of them negative.

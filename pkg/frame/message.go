@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -179,12 +180,20 @@ func Seal(f *Frame) (err error) {
 	return err
 }
 
+var checksumBuffers sync.Pool
+
 // checksum leaves f as it is, since others may be reading it.
 func checksum(f *Frame) (uint32, error) {
-	data, err := Marshal(f)
+	buffer, _ := checksumBuffers.Get().(*[]byte)
+	if buffer == nil {
+		buffer = new([]byte)
+	}
+	data, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend((*buffer)[:0], f)
 	if err != nil {
 		return 0, err
 	}
+	*buffer = data
+	defer checksumBuffers.Put(buffer)
 	// Fields that this version does not know follow the checksum.
 	end := len(data) - len(f.ProtoReflect().GetUnknown())
 	start := end

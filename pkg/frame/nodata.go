@@ -63,13 +63,17 @@ type Nodata struct {
 	sums   []int32 // of the cells above and to the left of each corner
 }
 
-// Nodata builds the frame's map of nodata, which takes 4 bytes a cell.
-func (r *Decoder) Nodata() *Nodata {
+// Nodata builds the frame's map of nodata, which takes 4 bytes a cell, in the memory of n unless that is nil.
+func (r *Decoder) Nodata(n *Nodata) *Nodata {
 	if len(r.frame.Nodata) == 0 {
 		return nil
 	}
 	grid := sampling.Grid(r.Width, r.Height, NodataCell)
-	n := &Nodata{r.Bounds(), grid.X + 1, make([]int32, (grid.X+1)*(grid.Y+1))}
+	if n == nil {
+		n = new(Nodata)
+	}
+	*n = Nodata{r.Bounds(), grid.X + 1, resized(n.sums, (grid.X+1)*(grid.Y+1))}
+	clear(n.sums)
 	_ = eachRun(r.frame, func(start, end int) { // NewDecoder checked them.
 		for i := start; i < end; i++ {
 			n.sums[(i/grid.X+1)*n.stride+i%grid.X+1] = 1

@@ -124,7 +124,7 @@ func withFrame(r report.Record, path string, sensing *profile.Profile) (report.R
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	stats := decoded.Stats()
-	return r.With("nodata_share", decoder.Nodata().Share(decoder.Bounds())).
+	return r.With("nodata_share", decoder.Nodata(nil).Share(decoder.Bounds())).
 		With("blocks", stats.Blocks).With("measurements", stats.Measurements).With("nonzero_measurements", stats.NonZero).
 		With("min_step", stats.MinStep).With("max_step", stats.MaxStep), nil
 }

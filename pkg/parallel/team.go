@@ -12,15 +12,25 @@ const linger = 150 * time.Microsecond
 
 // Team is For, for one caller with many short loops in a row. Its helpers stay awake from one loop to the next, and each
 // worker starts on the same share of every loop, so that it finds what it wrote in its own cache.
-// Helpers end by themselves, so there is nothing to close. It is not safe for concurrent use.
+// Helpers end by themselves, so there is nothing to close. It allocates nothing, and is not safe for concurrent use.
 type Team struct {
-	loop  atomic.Pointer[loop]
-	awake []atomic.Bool // for each worker
+	loop
+	loops   atomic.Uint64 // how many have started
+	awake   []atomic.Bool // for each worker
+	helpers []func()      // made once, since a go statement with arguments allocates
 }
 
 // NewTeam returns a team of Threads(threads) workers, of which the caller is one.
-func NewTeam(threads int) *Team { return &Team{awake: make([]atomic.Bool, Threads(threads))} }
+func NewTeam(threads int) *Team {
+	workers := Threads(threads)
+	t := &Team{loop: loop{shares: make([]share, workers), done: make(chan struct{}, 1)}, awake: make([]atomic.Bool, workers)}
+	for worker := range workers {
+		t.helpers = append(t.helpers, func() { t.help(worker) })
+	}
+	return t
+}
 
+// loop is the one in progress. Whoever takes an item of it sees the body that was set before the shares.
 type loop struct {
 	body    func(worker, item int)
 	shares  []share
@@ -59,23 +69,24 @@ func (t *Team) For(items int, body func(worker, item int)) {
 		}
 		return
 	}
-	l := &loop{body: body, shares: make([]share, workers), done: make(chan struct{})}
-	l.left.Store(int64(items))
-	for worker := range l.shares {
-		l.shares[worker].Store(uint64(worker*items/workers) | uint64((worker+1)*items/workers)<<32)
+	t.body = body
+	t.left.Store(int64(items))
+	for worker := workers - 1; worker >= 0; worker-- { // helpers that are awake may start at once, on their own
+		t.shares[worker].Store(uint64(worker*items/workers) | uint64((worker+1)*items/workers)<<32)
 	}
-	t.loop.Store(l)
+	t.loops.Add(1)
 	for worker := 1; worker < workers; worker++ {
 		if t.awake[worker].CompareAndSwap(false, true) {
-			go t.help(worker)
+			go t.helpers[worker]()
 		}
 	}
-	l.work(0)
-	if !watch(func() bool { return l.left.Load() == 0 }) {
-		<-l.done
+	t.work(0)
+	watch(func() bool { return t.left.Load() == 0 })
+	for t.left.Load() > 0 {
+		<-t.done // which may be an earlier loop's
 	}
-	t.loop.Store(nil)
-	if reraise := l.reraise.Load(); reraise != nil {
+	t.body = nil
+	if reraise := t.reraise.Swap(nil); reraise != nil {
 		(*reraise)()
 	}
 }
@@ -88,9 +99,9 @@ func (t *Team) Spans(total, size int, body func(worker, start, end int)) {
 // help may miss a loop that starts just as it leaves. The other workers then take its share.
 func (t *Team) help(worker int) {
 	defer t.awake[worker].Store(false)
-	var last, next *loop
-	for watch(func() bool { next = t.loop.Load(); return next != nil && next != last && worker < len(next.shares) }) {
-		next.work(worker)
+	var last, next uint64
+	for watch(func() bool { next = t.loops.Load(); return next != last }) {
+		t.work(worker)
 		last = next
 	}
 }
@@ -105,7 +116,10 @@ func (l *loop) work(worker int) {
 		}
 	}
 	if count > 0 && l.left.Add(-count) == 0 {
-		close(l.done)
+		select {
+		case l.done <- struct{}{}:
+		default:
+		}
 	}
 }
 

@@ -17,11 +17,15 @@ type layer struct {
 	make  func(w *worker, b band)
 }
 
+// bands counts those of one image.
+func (l *layer) bands() int { return (l.out.shape[1] + l.rows - 1) / l.rows }
+
 // worker is what one goroutine works with.
 type worker struct {
 	*plan
 	runs        []run
 	convolution integer.Convolution
+	_           [64]byte // keeps neighbours off each other's cache lines
 }
 
 // needed returns the runs to compute. A short gap costs less to compute than to skip.

@@ -39,6 +39,7 @@ type loader struct {
 // Load prepares a program that Suits. The plan is an engine.Skipper, whose results depend on neither kernels nor threads.
 func Load(program *engine.Program, kernels *integer.Set, floats engine.Backend, threads int) (engine.Plan, error) {
 	p := &plan{program: program, kernels: kernels, tensors: make([]tensor, len(program.Slots)), workers: make([]worker, parallel.Threads(threads))}
+	p.team, p.work = parallel.NewTeam(threads), p.makeBand
 	for i := range p.workers {
 		p.workers[i].plan = p
 	}
@@ -47,7 +48,7 @@ func Load(program *engine.Program, kernels *integer.Set, floats engine.Backend, 
 	}
 	l := &loader{plan: p, steps: program.Stages[0], forms: make([]form, len(program.Stages[0]))}
 	l.chooseForms()
-	l.addPhase(nil, nil)
+	l.phases = []phase{{}}
 	for _, slot := range program.Inputs() {
 		l.afterFloats(slot)
 	}
@@ -81,14 +82,9 @@ func (l *loader) weight(slot engine.Slot) nn.Tensor {
 	return l.program.Slots[slot].Weight
 }
 
-func (l *loader) addPhase(excerpt *engine.Program, floats engine.Plan) {
-	c := new(crew)
-	l.phases = append(l.phases, phase{excerpt: excerpt, floats: floats, crew: c, work: c.work})
-}
-
 func (l *loader) add(next layer) {
-	c := l.phases[len(l.phases)-1].crew
-	c.layers = append(c.layers, next)
+	last := &l.phases[len(l.phases)-1]
+	last.layers = append(last.layers, next)
 }
 
 func (l *loader) addExcerpt(first, end int, floats engine.Backend) error {
@@ -101,7 +97,7 @@ func (l *loader) addExcerpt(first, end int, floats engine.Backend) error {
 	if err != nil {
 		return err
 	}
-	l.addPhase(excerpt, plan)
+	l.phases = append(l.phases, phase{excerpt: excerpt, floats: plan})
 	for _, slot := range excerpt.Outputs() {
 		l.afterFloats(slot)
 	}

@@ -15,22 +15,22 @@ import (
 	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
-// pixelsPerWorker is the least input that repays waking another core.
-const pixelsPerWorker = 64
-
 type plan struct {
 	program *engine.Program
 	kernels *integer.Set
 	tensors []tensor // by slot
 	outputs []output
 	phases  []phase
+	team    *parallel.Team
 	workers []worker
+	work    func(worker, item int) // makeBand, bound once
 	// sparse plans take their input as entries.
 	sparse bool
 
 	shapes []nn.Shape // by slot; empty until sized
 
 	// These describe the run in progress.
+	layer  *layer
 	images [][]engine.Entry
 	mask   engine.Mask
 	sieve  engine.Sieve
@@ -43,8 +43,7 @@ type phase struct {
 	excerpt *engine.Program
 	floats  engine.Plan
 	shapes  []nn.Shape
-	*crew
-	work func(worker, item int)
+	layers  []layer
 }
 
 func (p *plan) Resize(inputs ...nn.Shape) (err error) {
@@ -162,7 +161,6 @@ func (p *plan) Hits(v nn.Value) []engine.Hit {
 
 func (p *plan) run(images [][]engine.Entry, sieve engine.Sieve, mask engine.Mask) error {
 	p.images, p.sieve, p.mask = images, sieve, mask
-	workers := min(len(p.workers), 1+p.shapes[p.program.Inputs()[0]].Pixels()/pixelsPerWorker)
 	for i := range p.phases {
 		ph := &p.phases[i]
 		if ph.excerpt != nil {
@@ -170,10 +168,20 @@ func (p *plan) run(images [][]engine.Entry, sieve engine.Sieve, mask engine.Mask
 				return err
 			}
 		}
-		ph.prepare(p.workers[:workers])
-		parallel.For(workers, workers, ph.work)
+		for k := range ph.layers {
+			p.layer = &ph.layers[k]
+			p.team.For(p.layer.out.shape[0]*p.layer.bands(), p.work)
+		}
 	}
 	return nil
+}
+
+func (p *plan) makeBand(worker, i int) {
+	l, each := p.layer, p.layer.bands()
+	b := band{i / each, i % each * l.rows, min((i%each+1)*l.rows, l.out.shape[1])}
+	if l.make(&p.workers[worker], b); l.bytes {
+		l.out.fence(b.image, b.first, b.end)
+	}
 }
 
 func (p *plan) runFloats(ph *phase) error {
