@@ -29,7 +29,7 @@ func address(values []float32, at int) *float32 {
 	return &values[at]
 }
 
-type gemmKernel = func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, floor float32)
+type gemmKernel = func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, ahead *float32, aheadAt, aheadStep int, floor float32)
 
 // The AVX-512 kernels, by their width in vectors.
 var (
@@ -41,6 +41,12 @@ func (s Set) multiply(p *Product) {
 	if s == Portable || (p.Paired && !s.HasBFloat16()) {
 		multiplyPortable(p)
 		return
+	}
+	// Each turn of a kernel's inner loop fetches a little further ahead.
+	const cacheLine, tileRows = 64, 6
+	ahead, aheadBytes, turns := p.B, 0, (p.M+tileRows-1)/tileRows*p.K
+	if len(p.Ahead) > 0 {
+		ahead, aheadBytes = p.Ahead, 4*len(p.Ahead)/p.N // for each column
 	}
 	for n := 0; n < p.N; {
 		tile, vectors := gemmF32Tile6x16AVX2, 1
@@ -54,7 +60,7 @@ func (s Set) multiply(p *Product) {
 			}
 		}
 		tile(&p.A[0], &p.B[n], &p.C[n], address(p.Bias, n), address(p.Addend, n),
-			p.M, p.K, 4*p.ARow, 4*p.ACol, 4*p.BRow, 4*p.CRow, floorOf(p.ReLU))
+			p.M, p.K, 4*p.ARow, 4*p.ACol, 4*p.BRow, 4*p.CRow, &ahead[0], n*aheadBytes, min((vectors*Lanes*aheadBytes+turns-1)/turns, cacheLine), floorOf(p.ReLU))
 		n += vectors * Lanes
 	}
 }
@@ -70,6 +76,28 @@ func transpose(dst, src []float32, rows, cols int) {
 			transposeF32AVX2(&dst[col*rows+row], &src[row*cols+col], min(strip, rows-row), 4*rows, 4*cols)
 		}
 	}
+}
+
+func mirror(m []float32, side, strip int) {
+	if best == Portable {
+		mirrorPortable(m, side, strip)
+		return
+	}
+	for col := strip; col < side; col += 8 {
+		transposeF32AVX2(&m[col*side], &m[col], col/strip*strip, 4*side, 4*side)
+	}
+}
+
+// warp returns how many pixels it has made.
+func (s Set) warp(row []byte, w *Warp) int {
+	const warpPixels = 8
+	if s == Portable || len(row) < 3*warpPixels {
+		return 0
+	}
+	pixels := len(row) / 3 / warpPixels * warpPixels
+	warpU8AVX2(&row[0], unsafe.SliceData(w.RGB), pixels, int32(w.Stride), w.X, w.Y, w.StepX, w.StepY,
+		float32(w.Width-1), float32(w.Height-1), (*[13]float32)(unsafe.Pointer(&w.Palette)))
+	return pixels
 }
 
 func (s Set) narrow(dst, src []float32) {

@@ -14,6 +14,10 @@ func (Set) narrow(dst, src []float32)        { narrowPortable(dst, src) }
 
 func transpose(dst, src []float32, rows, cols int) { transposePortable(dst, src, rows, cols) }
 
+func mirror(m []float32, side, strip int) { mirrorPortable(m, side, strip) }
+
+func (Set) warp([]byte, *Warp) int { return 0 }
+
 func (Set) pairRows(dst []float32, dstRow int, src []float32, width int) {
 	pairRowsPortable(dst, dstRow, src, width)
 }

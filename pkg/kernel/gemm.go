@@ -13,7 +13,8 @@ type Product struct {
 	Bias       []float32 // one per column, or nil
 	Addend     []float32 // laid out like C, or nil; it may be C itself
 	ReLU       bool
-	Paired     bool // A and B hold pairs of bfloat16s, and K counts those
+	Ahead      []float32 // memory that is wanted soon, to be fetched into the cache meanwhile; or nil
+	Paired     bool      // A and B hold pairs of bfloat16s, and K counts those
 }
 
 // Multiply computes p. K must be positive.
@@ -34,6 +35,32 @@ func (s Set) Multiply(p *Product) {
 		_ = p.Addend[lastOfC]
 	}
 	s.multiply(p)
+}
+
+// MultiplySymmetric is Multiply, in about half the time, for a dense square C that is known to come out symmetric.
+func (s Set) MultiplySymmetric(p *Product) {
+	const strip = 2 * Lanes
+	if p.M != p.N || p.CRow != p.N || p.Bias != nil {
+		panic("kernel: the product cannot be symmetric")
+	}
+	for n := 0; n < p.N; n += strip {
+		upper := *p
+		upper.M, upper.N, upper.B, upper.C = min(n+strip, p.N), min(strip, p.N-n), p.B[n:], p.C[n:]
+		if p.Addend != nil {
+			upper.Addend = p.Addend[n:]
+		}
+		s.Multiply(&upper)
+	}
+	mirror(p.C[:p.N*p.N], p.N, strip)
+}
+
+// mirrorPortable fills what lies below the squares of a strip's width on the diagonal from what lies above them.
+func mirrorPortable(m []float32, side, strip int) {
+	for row := strip; row < side; row++ {
+		for col := range row / strip * strip {
+			m[row*side+col] = m[col*side+row]
+		}
+	}
 }
 
 func multiplyPortable(p *Product) {

@@ -54,6 +54,21 @@ func TestMultiplyAtEveryTileEdge(t *testing.T) {
 	})
 }
 
+func TestMultiplySymmetric(t *testing.T) {
+	onEverySet(t, func(t *testing.T, s Set, rng *rand.Rand) {
+		for n := Lanes; n <= 112; n += Lanes {
+			x := noise(rng, 7*n)
+			p := Product{M: n, N: n, K: 7, A: x, ARow: 1, ACol: n, B: x, BRow: n, C: noise(rng, n*n+Lanes), CRow: n}
+			for range 2 {
+				want := obviousProduct(&p)
+				s.MultiplySymmetric(&p)
+				requireClose(t, fmt.Sprint("side ", n), p.C, want)
+				p.Addend = p.C
+			}
+		}
+	})
+}
+
 const tileGuardRows = 6
 
 func obviousProduct(p *Product) []float32 {

@@ -5,34 +5,37 @@
 package kernel
 
 //go:noescape
-func gemmF32Tile6x16AVX2(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmF32Tile6x16AVX2(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmF32Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmF32Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmF32Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmF32Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmF32Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmF32Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmF32Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmF32Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
-func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
+func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
 
 //go:noescape
 func transposeF32AVX2(dst *float32, src *float32, rows int, dstRow int, srcRow int)
+
+//go:noescape
+func warpU8AVX2(row *byte, rgb *byte, pixels int, stride int32, x float32, y float32, stepX float32, stepY float32, lastX float32, lastY float32, palette *[13]float32)
 
 //go:noescape
 func narrowBF16AVX512(dst *float32, src *float32, n int)

@@ -4,18 +4,20 @@
 
 #include "textflag.h"
 
-// func gemmF32Tile6x16AVX2(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, CMOV, FMA3
-TEXT ·gemmF32Tile6x16AVX2(SB), $0-92
+// func gemmF32Tile6x16AVX2(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, CMOV, FMA3, MMX+
+TEXT ·gemmF32Tile6x16AVX2(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Y0, Y0, Y0
 	VXORPS  Y1, Y1, Y1
@@ -29,90 +31,92 @@ next:
 	VXORPS  Y9, Y9, Y9
 	VXORPS  Y10, Y10, Y10
 	VXORPS  Y11, Y11, Y11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Y12
-	VMOVUPS      32(R9), Y13
-	VBROADCASTSS (CX)(R13*1), Y14
+	VMOVUPS      (R10), Y12
+	VMOVUPS      32(R10), Y13
+	VBROADCASTSS (DX)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
-	VBROADCASTSS (DX)(R13*1), Y14
+	VBROADCASTSS (BX)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
-	VBROADCASTSS (BX)(R13*1), Y14
+	VBROADCASTSS (SI)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y4
 	VFMADD231PS  Y13, Y14, Y5
-	VBROADCASTSS (SI)(R13*1), Y14
+	VBROADCASTSS (DI)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y6
 	VFMADD231PS  Y13, Y14, Y7
-	VBROADCASTSS (DI)(R13*1), Y14
+	VBROADCASTSS (R8)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y8
 	VFMADD231PS  Y13, Y14, Y9
-	VBROADCASTSS (R8)(R13*1), Y14
+	VBROADCASTSS (R9)(R14*1), Y14
 	VFMADD231PS  Y12, Y14, Y10
 	VFMADD231PS  Y13, Y14, Y11
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Y12
+	VMOVUPS      (DX), Y12
 	VADDPS       Y12, Y0, Y0
 	VADDPS       Y12, Y2, Y2
 	VADDPS       Y12, Y4, Y4
 	VADDPS       Y12, Y6, Y6
 	VADDPS       Y12, Y8, Y8
 	VADDPS       Y12, Y10, Y10
-	VMOVUPS      32(CX), Y12
+	VMOVUPS      32(DX), Y12
 	VADDPS       Y12, Y1, Y1
 	VADDPS       Y12, Y3, Y3
 	VADDPS       Y12, Y5, Y5
@@ -123,63 +127,63 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y0, Y0
-	VADDPS  32(CX), Y1, Y1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y2, Y2
-	VADDPS  32(CX), Y3, Y3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y4, Y4
-	VADDPS  32(CX), Y5, Y5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y6, Y6
-	VADDPS  32(CX), Y7, Y7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y8, Y8
-	VADDPS  32(CX), Y9, Y9
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y10, Y10
-	VADDPS  32(CX), Y11, Y11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y0, Y0
+	VADDPS  32(DX), Y1, Y1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y2, Y2
+	VADDPS  32(DX), Y3, Y3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y4, Y4
+	VADDPS  32(DX), Y5, Y5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y6, Y6
+	VADDPS  32(DX), Y7, Y7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y8, Y8
+	VADDPS  32(DX), Y9, Y9
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y10, Y10
+	VADDPS  32(DX), Y11, Y11
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Y12, Y12, Y12
 	VMAXPS Y0, Y12, Y0
@@ -196,60 +200,60 @@ floor6:
 	VMAXPS Y11, Y12, Y11
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y2, (CX)
-	VMOVUPS Y3, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y4, (CX)
-	VMOVUPS Y5, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y6, (CX)
-	VMOVUPS Y7, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y8, (CX)
-	VMOVUPS Y9, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y10, (CX)
-	VMOVUPS Y11, 32(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y4, (DX)
+	VMOVUPS Y5, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y8, (DX)
+	VMOVUPS Y9, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y10, (DX)
+	VMOVUPS Y11, 32(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -262,68 +266,70 @@ short:
 	VXORPS  Y5, Y5, Y5
 	VXORPS  Y6, Y6, Y6
 	VXORPS  Y7, Y7, Y7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Y8
-	VMOVUPS      32(DI), Y9
-	VBROADCASTSS (CX)(R11*1), Y10
+	VMOVUPS      (R8), Y8
+	VMOVUPS      32(R8), Y9
+	VBROADCASTSS (DX)(R12*1), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS (DX)(R11*1), Y10
+	VBROADCASTSS (BX)(R12*1), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS (BX)(R11*1), Y10
+	VBROADCASTSS (SI)(R12*1), Y10
 	VFMADD231PS  Y8, Y10, Y4
 	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS (SI)(R11*1), Y10
+	VBROADCASTSS (DI)(R12*1), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Y8
+	VMOVUPS      (DX), Y8
 	VADDPS       Y8, Y0, Y0
 	VADDPS       Y8, Y2, Y2
 	VADDPS       Y8, Y4, Y4
 	VADDPS       Y8, Y6, Y6
-	VMOVUPS      32(CX), Y8
+	VMOVUPS      32(DX), Y8
 	VADDPS       Y8, Y1, Y1
 	VADDPS       Y8, Y3, Y3
 	VADDPS       Y8, Y5, Y5
@@ -332,45 +338,45 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y0, Y0
-	VADDPS  32(CX), Y1, Y1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y2, Y2
-	VADDPS  32(CX), Y3, Y3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y4, Y4
-	VADDPS  32(CX), Y5, Y5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Y6, Y6
-	VADDPS  32(CX), Y7, Y7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y0, Y0
+	VADDPS  32(DX), Y1, Y1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y2, Y2
+	VADDPS  32(DX), Y3, Y3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y4, Y4
+	VADDPS  32(DX), Y5, Y5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Y6, Y6
+	VADDPS  32(DX), Y7, Y7
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Y8, Y8, Y8
 	VMAXPS Y0, Y8, Y0
@@ -383,42 +389,42 @@ floor4:
 	VMAXPS Y7, Y8, Y7
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y0, (CX)
-	VMOVUPS Y1, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y2, (CX)
-	VMOVUPS Y3, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y4, (CX)
-	VMOVUPS Y5, 32(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Y6, (CX)
-	VMOVUPS Y7, 32(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y4, (DX)
+	VMOVUPS Y5, 32(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Y6, (DX)
+	VMOVUPS Y7, 32(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -426,18 +432,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmF32Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmF32Tile6x16AVX512(SB), $0-92
+// func gemmF32Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmF32Tile6x16AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -445,76 +453,78 @@ next:
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z6
-	VBROADCASTSS (CX)(R13*1), Z7
+	VMOVUPS      (R10), Z6
+	VBROADCASTSS (DX)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z0
-	VBROADCASTSS (DX)(R13*1), Z7
+	VBROADCASTSS (BX)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS (BX)(R13*1), Z7
+	VBROADCASTSS (SI)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z2
-	VBROADCASTSS (SI)(R13*1), Z7
+	VBROADCASTSS (DI)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z3
-	VBROADCASTSS (DI)(R13*1), Z7
+	VBROADCASTSS (R8)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z4
-	VBROADCASTSS (R8)(R13*1), Z7
+	VBROADCASTSS (R9)(R14*1), Z7
 	VFMADD231PS  Z6, Z7, Z5
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z6
+	VMOVUPS      (DX), Z6
 	VADDPS       Z6, Z0, Z0
 	VADDPS       Z6, Z1, Z1
 	VADDPS       Z6, Z2, Z2
@@ -525,57 +535,57 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z5, Z5
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z6, Z6, Z6
 	VMAXPS Z0, Z6, Z0
@@ -586,54 +596,54 @@ floor6:
 	VMAXPS Z5, Z6, Z5
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z1, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z5, (CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z1, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z5, (DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -642,58 +652,60 @@ short:
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z4
-	VBROADCASTSS (CX)(R11*1), Z5
+	VMOVUPS      (R8), Z4
+	VBROADCASTSS (DX)(R12*1), Z5
 	VFMADD231PS  Z4, Z5, Z0
-	VBROADCASTSS (DX)(R11*1), Z5
+	VBROADCASTSS (BX)(R12*1), Z5
 	VFMADD231PS  Z4, Z5, Z1
-	VBROADCASTSS (BX)(R11*1), Z5
+	VBROADCASTSS (SI)(R12*1), Z5
 	VFMADD231PS  Z4, Z5, Z2
-	VBROADCASTSS (SI)(R11*1), Z5
+	VBROADCASTSS (DI)(R12*1), Z5
 	VFMADD231PS  Z4, Z5, Z3
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z4
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z4, Z2, Z2
@@ -702,41 +714,41 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z0, Z4, Z0
@@ -745,38 +757,38 @@ floor4:
 	VMAXPS Z3, Z4, Z3
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z1, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z1, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -784,18 +796,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmBF16Tile6x16AVX512(SB), $0-92
+// func gemmBF16Tile6x16AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmBF16Tile6x16AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -803,76 +817,78 @@ next:
 	VXORPS  Z3, Z3, Z3
 	VXORPS  Z4, Z4, Z4
 	VXORPS  Z5, Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z6
-	VBROADCASTSS (CX)(R13*1), Z7
+	VMOVUPS      (R10), Z6
+	VBROADCASTSS (DX)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xc652 // VDPBF16PS    Z6, Z7, Z0
-	VBROADCASTSS (DX)(R13*1), Z7
+	VBROADCASTSS (BX)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xce52 // VDPBF16PS    Z6, Z7, Z1
-	VBROADCASTSS (BX)(R13*1), Z7
+	VBROADCASTSS (SI)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xd652 // VDPBF16PS    Z6, Z7, Z2
-	VBROADCASTSS (SI)(R13*1), Z7
+	VBROADCASTSS (DI)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xde52 // VDPBF16PS    Z6, Z7, Z3
-	VBROADCASTSS (DI)(R13*1), Z7
+	VBROADCASTSS (R8)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xe652 // VDPBF16PS    Z6, Z7, Z4
-	VBROADCASTSS (R8)(R13*1), Z7
+	VBROADCASTSS (R9)(R14*1), Z7
 	LONG $0x4846f262; WORD $0xee52 // VDPBF16PS    Z6, Z7, Z5
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z6
+	VMOVUPS      (DX), Z6
 	VADDPS       Z6, Z0, Z0
 	VADDPS       Z6, Z1, Z1
 	VADDPS       Z6, Z2, Z2
@@ -883,57 +899,57 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z5, Z5
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z6, Z6, Z6
 	VMAXPS Z0, Z6, Z0
@@ -944,54 +960,54 @@ floor6:
 	VMAXPS Z5, Z6, Z5
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z1, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z5, (CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z1, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z5, (DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -1000,58 +1016,60 @@ short:
 	VXORPS  Z1, Z1, Z1
 	VXORPS  Z2, Z2, Z2
 	VXORPS  Z3, Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z4
-	VBROADCASTSS (CX)(R11*1), Z5
+	VMOVUPS      (R8), Z4
+	VBROADCASTSS (DX)(R12*1), Z5
 	LONG $0x4856f262; WORD $0xc452 // VDPBF16PS    Z4, Z5, Z0
-	VBROADCASTSS (DX)(R11*1), Z5
+	VBROADCASTSS (BX)(R12*1), Z5
 	LONG $0x4856f262; WORD $0xcc52 // VDPBF16PS    Z4, Z5, Z1
-	VBROADCASTSS (BX)(R11*1), Z5
+	VBROADCASTSS (SI)(R12*1), Z5
 	LONG $0x4856f262; WORD $0xd452 // VDPBF16PS    Z4, Z5, Z2
-	VBROADCASTSS (SI)(R11*1), Z5
+	VBROADCASTSS (DI)(R12*1), Z5
 	LONG $0x4856f262; WORD $0xdc52 // VDPBF16PS    Z4, Z5, Z3
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z4
+	VMOVUPS      (DX), Z4
 	VADDPS       Z4, Z0, Z0
 	VADDPS       Z4, Z1, Z1
 	VADDPS       Z4, Z2, Z2
@@ -1060,41 +1078,41 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z4, Z4, Z4
 	VMAXPS Z0, Z4, Z0
@@ -1103,38 +1121,38 @@ floor4:
 	VMAXPS Z3, Z4, Z3
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z1, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z1, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -1142,18 +1160,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmF32Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmF32Tile6x32AVX512(SB), $0-92
+// func gemmF32Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmF32Tile6x32AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -1167,90 +1187,92 @@ next:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	VXORPS  Z11, Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z12
-	VMOVUPS      64(R9), Z13
-	VBROADCASTSS (CX)(R13*1), Z14
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VBROADCASTSS (DX)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z0
 	VFMADD231PS  Z13, Z14, Z1
-	VBROADCASTSS (DX)(R13*1), Z14
+	VBROADCASTSS (BX)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z2
 	VFMADD231PS  Z13, Z14, Z3
-	VBROADCASTSS (BX)(R13*1), Z14
+	VBROADCASTSS (SI)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z4
 	VFMADD231PS  Z13, Z14, Z5
-	VBROADCASTSS (SI)(R13*1), Z14
+	VBROADCASTSS (DI)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z6
 	VFMADD231PS  Z13, Z14, Z7
-	VBROADCASTSS (DI)(R13*1), Z14
+	VBROADCASTSS (R8)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z8
 	VFMADD231PS  Z13, Z14, Z9
-	VBROADCASTSS (R8)(R13*1), Z14
+	VBROADCASTSS (R9)(R14*1), Z14
 	VFMADD231PS  Z12, Z14, Z10
 	VFMADD231PS  Z13, Z14, Z11
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z12
+	VMOVUPS      (DX), Z12
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z12, Z2, Z2
 	VADDPS       Z12, Z4, Z4
 	VADDPS       Z12, Z6, Z6
 	VADDPS       Z12, Z8, Z8
 	VADDPS       Z12, Z10, Z10
-	VMOVUPS      64(CX), Z12
+	VMOVUPS      64(DX), Z12
 	VADDPS       Z12, Z1, Z1
 	VADDPS       Z12, Z3, Z3
 	VADDPS       Z12, Z5, Z5
@@ -1261,63 +1283,63 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	VADDPS  64(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z10, Z10
-	VADDPS  64(CX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	VADDPS  64(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z10, Z10
+	VADDPS  64(DX), Z11, Z11
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z12, Z12, Z12
 	VMAXPS Z0, Z12, Z0
@@ -1334,60 +1356,60 @@ floor6:
 	VMAXPS Z11, Z12, Z11
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z10, (CX)
-	VMOVUPS Z11, 64(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z10, (DX)
+	VMOVUPS Z11, 64(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -1400,68 +1422,70 @@ short:
 	VXORPS  Z5, Z5, Z5
 	VXORPS  Z6, Z6, Z6
 	VXORPS  Z7, Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z8
-	VMOVUPS      64(DI), Z9
-	VBROADCASTSS (CX)(R11*1), Z10
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VBROADCASTSS (DX)(R12*1), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS (DX)(R11*1), Z10
+	VBROADCASTSS (BX)(R12*1), Z10
 	VFMADD231PS  Z8, Z10, Z2
 	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS (BX)(R11*1), Z10
+	VBROADCASTSS (SI)(R12*1), Z10
 	VFMADD231PS  Z8, Z10, Z4
 	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS (SI)(R11*1), Z10
+	VBROADCASTSS (DI)(R12*1), Z10
 	VFMADD231PS  Z8, Z10, Z6
 	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z8
+	VMOVUPS      (DX), Z8
 	VADDPS       Z8, Z0, Z0
 	VADDPS       Z8, Z2, Z2
 	VADDPS       Z8, Z4, Z4
 	VADDPS       Z8, Z6, Z6
-	VMOVUPS      64(CX), Z8
+	VMOVUPS      64(DX), Z8
 	VADDPS       Z8, Z1, Z1
 	VADDPS       Z8, Z3, Z3
 	VADDPS       Z8, Z5, Z5
@@ -1470,45 +1494,45 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	VADDPS  64(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	VADDPS  64(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z8, Z8, Z8
 	VMAXPS Z0, Z8, Z0
@@ -1521,42 +1545,42 @@ floor4:
 	VMAXPS Z7, Z8, Z7
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -1564,18 +1588,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmBF16Tile6x32AVX512(SB), $0-92
+// func gemmBF16Tile6x32AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmBF16Tile6x32AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -1589,90 +1615,92 @@ next:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	VXORPS  Z11, Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z12
-	VMOVUPS      64(R9), Z13
-	VBROADCASTSS (CX)(R13*1), Z14
+	VMOVUPS      (R10), Z12
+	VMOVUPS      64(R10), Z13
+	VBROADCASTSS (DX)(R14*1), Z14
 	LONG $0x480ed262; WORD $0xc452 // VDPBF16PS    Z12, Z14, Z0
 	LONG $0x480ed262; WORD $0xcd52 // VDPBF16PS    Z13, Z14, Z1
-	VBROADCASTSS (DX)(R13*1), Z14
+	VBROADCASTSS (BX)(R14*1), Z14
 	LONG $0x480ed262; WORD $0xd452 // VDPBF16PS    Z12, Z14, Z2
 	LONG $0x480ed262; WORD $0xdd52 // VDPBF16PS    Z13, Z14, Z3
-	VBROADCASTSS (BX)(R13*1), Z14
+	VBROADCASTSS (SI)(R14*1), Z14
 	LONG $0x480ed262; WORD $0xe452 // VDPBF16PS    Z12, Z14, Z4
 	LONG $0x480ed262; WORD $0xed52 // VDPBF16PS    Z13, Z14, Z5
-	VBROADCASTSS (SI)(R13*1), Z14
+	VBROADCASTSS (DI)(R14*1), Z14
 	LONG $0x480ed262; WORD $0xf452 // VDPBF16PS    Z12, Z14, Z6
 	LONG $0x480ed262; WORD $0xfd52 // VDPBF16PS    Z13, Z14, Z7
-	VBROADCASTSS (DI)(R13*1), Z14
+	VBROADCASTSS (R8)(R14*1), Z14
 	LONG $0x480e5262; WORD $0xc452 // VDPBF16PS    Z12, Z14, Z8
 	LONG $0x480e5262; WORD $0xcd52 // VDPBF16PS    Z13, Z14, Z9
-	VBROADCASTSS (R8)(R13*1), Z14
+	VBROADCASTSS (R9)(R14*1), Z14
 	LONG $0x480e5262; WORD $0xd452 // VDPBF16PS    Z12, Z14, Z10
 	LONG $0x480e5262; WORD $0xdd52 // VDPBF16PS    Z13, Z14, Z11
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z12
+	VMOVUPS      (DX), Z12
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z12, Z2, Z2
 	VADDPS       Z12, Z4, Z4
 	VADDPS       Z12, Z6, Z6
 	VADDPS       Z12, Z8, Z8
 	VADDPS       Z12, Z10, Z10
-	VMOVUPS      64(CX), Z12
+	VMOVUPS      64(DX), Z12
 	VADDPS       Z12, Z1, Z1
 	VADDPS       Z12, Z3, Z3
 	VADDPS       Z12, Z5, Z5
@@ -1683,63 +1711,63 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	VADDPS  64(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z10, Z10
-	VADDPS  64(CX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	VADDPS  64(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z10, Z10
+	VADDPS  64(DX), Z11, Z11
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z12, Z12, Z12
 	VMAXPS Z0, Z12, Z0
@@ -1756,60 +1784,60 @@ floor6:
 	VMAXPS Z11, Z12, Z11
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z10, (CX)
-	VMOVUPS Z11, 64(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z10, (DX)
+	VMOVUPS Z11, 64(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -1822,68 +1850,70 @@ short:
 	VXORPS  Z5, Z5, Z5
 	VXORPS  Z6, Z6, Z6
 	VXORPS  Z7, Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z8
-	VMOVUPS      64(DI), Z9
-	VBROADCASTSS (CX)(R11*1), Z10
+	VMOVUPS      (R8), Z8
+	VMOVUPS      64(R8), Z9
+	VBROADCASTSS (DX)(R12*1), Z10
 	LONG $0x482ed262; WORD $0xc052 // VDPBF16PS    Z8, Z10, Z0
 	LONG $0x482ed262; WORD $0xc952 // VDPBF16PS    Z9, Z10, Z1
-	VBROADCASTSS (DX)(R11*1), Z10
+	VBROADCASTSS (BX)(R12*1), Z10
 	LONG $0x482ed262; WORD $0xd052 // VDPBF16PS    Z8, Z10, Z2
 	LONG $0x482ed262; WORD $0xd952 // VDPBF16PS    Z9, Z10, Z3
-	VBROADCASTSS (BX)(R11*1), Z10
+	VBROADCASTSS (SI)(R12*1), Z10
 	LONG $0x482ed262; WORD $0xe052 // VDPBF16PS    Z8, Z10, Z4
 	LONG $0x482ed262; WORD $0xe952 // VDPBF16PS    Z9, Z10, Z5
-	VBROADCASTSS (SI)(R11*1), Z10
+	VBROADCASTSS (DI)(R12*1), Z10
 	LONG $0x482ed262; WORD $0xf052 // VDPBF16PS    Z8, Z10, Z6
 	LONG $0x482ed262; WORD $0xf952 // VDPBF16PS    Z9, Z10, Z7
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z8
+	VMOVUPS      (DX), Z8
 	VADDPS       Z8, Z0, Z0
 	VADDPS       Z8, Z2, Z2
 	VADDPS       Z8, Z4, Z4
 	VADDPS       Z8, Z6, Z6
-	VMOVUPS      64(CX), Z8
+	VMOVUPS      64(DX), Z8
 	VADDPS       Z8, Z1, Z1
 	VADDPS       Z8, Z3, Z3
 	VADDPS       Z8, Z5, Z5
@@ -1892,45 +1922,45 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z2, Z2
-	VADDPS  64(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z2, Z2
+	VADDPS  64(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z8, Z8, Z8
 	VMAXPS Z0, Z8, Z0
@@ -1943,42 +1973,42 @@ floor4:
 	VMAXPS Z7, Z8, Z7
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z2, (CX)
-	VMOVUPS Z3, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z2, (DX)
+	VMOVUPS Z3, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -1986,18 +2016,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmF32Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmF32Tile6x48AVX512(SB), $0-92
+// func gemmF32Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmF32Tile6x48AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -2017,104 +2049,106 @@ next:
 	VXORPS  Z15, Z15, Z15
 	VXORPS  Z16, Z16, Z16
 	VXORPS  Z17, Z17, Z17
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z18
-	VMOVUPS      64(R9), Z19
-	VMOVUPS      128(R9), Z20
-	VBROADCASTSS (CX)(R13*1), Z21
+	VMOVUPS      (R10), Z18
+	VMOVUPS      64(R10), Z19
+	VMOVUPS      128(R10), Z20
+	VBROADCASTSS (DX)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z0
 	VFMADD231PS  Z19, Z21, Z1
 	VFMADD231PS  Z20, Z21, Z2
-	VBROADCASTSS (DX)(R13*1), Z21
+	VBROADCASTSS (BX)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z3
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS (BX)(R13*1), Z21
+	VBROADCASTSS (SI)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z6
 	VFMADD231PS  Z19, Z21, Z7
 	VFMADD231PS  Z20, Z21, Z8
-	VBROADCASTSS (SI)(R13*1), Z21
+	VBROADCASTSS (DI)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z9
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS (DI)(R13*1), Z21
+	VBROADCASTSS (R8)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z12
 	VFMADD231PS  Z19, Z21, Z13
 	VFMADD231PS  Z20, Z21, Z14
-	VBROADCASTSS (R8)(R13*1), Z21
+	VBROADCASTSS (R9)(R14*1), Z21
 	VFMADD231PS  Z18, Z21, Z15
 	VFMADD231PS  Z19, Z21, Z16
 	VFMADD231PS  Z20, Z21, Z17
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z18
+	VMOVUPS      (DX), Z18
 	VADDPS       Z18, Z0, Z0
 	VADDPS       Z18, Z3, Z3
 	VADDPS       Z18, Z6, Z6
 	VADDPS       Z18, Z9, Z9
 	VADDPS       Z18, Z12, Z12
 	VADDPS       Z18, Z15, Z15
-	VMOVUPS      64(CX), Z18
+	VMOVUPS      64(DX), Z18
 	VADDPS       Z18, Z1, Z1
 	VADDPS       Z18, Z4, Z4
 	VADDPS       Z18, Z7, Z7
 	VADDPS       Z18, Z10, Z10
 	VADDPS       Z18, Z13, Z13
 	VADDPS       Z18, Z16, Z16
-	VMOVUPS      128(CX), Z18
+	VMOVUPS      128(DX), Z18
 	VADDPS       Z18, Z2, Z2
 	VADDPS       Z18, Z5, Z5
 	VADDPS       Z18, Z8, Z8
@@ -2125,69 +2159,69 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	VADDPS  64(CX), Z4, Z4
-	VADDPS  128(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	VADDPS  128(CX), Z8, Z8
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z9, Z9
-	VADDPS  64(CX), Z10, Z10
-	VADDPS  128(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z15, Z15
-	VADDPS  64(CX), Z16, Z16
-	VADDPS  128(CX), Z17, Z17
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	VADDPS  64(DX), Z4, Z4
+	VADDPS  128(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	VADDPS  128(DX), Z8, Z8
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z9, Z9
+	VADDPS  64(DX), Z10, Z10
+	VADDPS  128(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z15, Z15
+	VADDPS  64(DX), Z16, Z16
+	VADDPS  128(DX), Z17, Z17
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z18, Z18, Z18
 	VMAXPS Z0, Z18, Z0
@@ -2210,66 +2244,66 @@ floor6:
 	VMAXPS Z17, Z18, Z17
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z9, (CX)
-	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z15, (CX)
-	VMOVUPS Z16, 64(CX)
-	VMOVUPS Z17, 128(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	VMOVUPS Z5, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z8, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z15, (DX)
+	VMOVUPS Z16, 64(DX)
+	VMOVUPS Z17, 128(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -2286,78 +2320,80 @@ short:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	VXORPS  Z11, Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VMOVUPS      128(DI), Z14
-	VBROADCASTSS (CX)(R11*1), Z15
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VMOVUPS      128(R8), Z14
+	VBROADCASTSS (DX)(R12*1), Z15
 	VFMADD231PS  Z12, Z15, Z0
 	VFMADD231PS  Z13, Z15, Z1
 	VFMADD231PS  Z14, Z15, Z2
-	VBROADCASTSS (DX)(R11*1), Z15
+	VBROADCASTSS (BX)(R12*1), Z15
 	VFMADD231PS  Z12, Z15, Z3
 	VFMADD231PS  Z13, Z15, Z4
 	VFMADD231PS  Z14, Z15, Z5
-	VBROADCASTSS (BX)(R11*1), Z15
+	VBROADCASTSS (SI)(R12*1), Z15
 	VFMADD231PS  Z12, Z15, Z6
 	VFMADD231PS  Z13, Z15, Z7
 	VFMADD231PS  Z14, Z15, Z8
-	VBROADCASTSS (SI)(R11*1), Z15
+	VBROADCASTSS (DI)(R12*1), Z15
 	VFMADD231PS  Z12, Z15, Z9
 	VFMADD231PS  Z13, Z15, Z10
 	VFMADD231PS  Z14, Z15, Z11
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z12
+	VMOVUPS      (DX), Z12
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z12, Z3, Z3
 	VADDPS       Z12, Z6, Z6
 	VADDPS       Z12, Z9, Z9
-	VMOVUPS      64(CX), Z12
+	VMOVUPS      64(DX), Z12
 	VADDPS       Z12, Z1, Z1
 	VADDPS       Z12, Z4, Z4
 	VADDPS       Z12, Z7, Z7
 	VADDPS       Z12, Z10, Z10
-	VMOVUPS      128(CX), Z12
+	VMOVUPS      128(DX), Z12
 	VADDPS       Z12, Z2, Z2
 	VADDPS       Z12, Z5, Z5
 	VADDPS       Z12, Z8, Z8
@@ -2366,49 +2402,49 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	VADDPS  64(CX), Z4, Z4
-	VADDPS  128(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	VADDPS  128(CX), Z8, Z8
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z9, Z9
-	VADDPS  64(CX), Z10, Z10
-	VADDPS  128(CX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	VADDPS  64(DX), Z4, Z4
+	VADDPS  128(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	VADDPS  128(DX), Z8, Z8
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z9, Z9
+	VADDPS  64(DX), Z10, Z10
+	VADDPS  128(DX), Z11, Z11
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z12, Z12, Z12
 	VMAXPS Z0, Z12, Z0
@@ -2425,46 +2461,46 @@ floor4:
 	VMAXPS Z11, Z12, Z11
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z9, (CX)
-	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	VMOVUPS Z5, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z8, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -2472,18 +2508,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmBF16Tile6x48AVX512(SB), $0-92
+// func gemmBF16Tile6x48AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmBF16Tile6x48AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -2503,104 +2541,106 @@ next:
 	VXORPS  Z15, Z15, Z15
 	VXORPS  Z16, Z16, Z16
 	VXORPS  Z17, Z17, Z17
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z18
-	VMOVUPS      64(R9), Z19
-	VMOVUPS      128(R9), Z20
-	VBROADCASTSS (CX)(R13*1), Z21
+	VMOVUPS      (R10), Z18
+	VMOVUPS      64(R10), Z19
+	VMOVUPS      128(R10), Z20
+	VBROADCASTSS (DX)(R14*1), Z21
 	LONG $0x4056b262; WORD $0xc252 // VDPBF16PS    Z18, Z21, Z0
 	LONG $0x4056b262; WORD $0xcb52 // VDPBF16PS    Z19, Z21, Z1
 	LONG $0x4056b262; WORD $0xd452 // VDPBF16PS    Z20, Z21, Z2
-	VBROADCASTSS (DX)(R13*1), Z21
+	VBROADCASTSS (BX)(R14*1), Z21
 	LONG $0x4056b262; WORD $0xda52 // VDPBF16PS    Z18, Z21, Z3
 	LONG $0x4056b262; WORD $0xe352 // VDPBF16PS    Z19, Z21, Z4
 	LONG $0x4056b262; WORD $0xec52 // VDPBF16PS    Z20, Z21, Z5
-	VBROADCASTSS (BX)(R13*1), Z21
+	VBROADCASTSS (SI)(R14*1), Z21
 	LONG $0x4056b262; WORD $0xf252 // VDPBF16PS    Z18, Z21, Z6
 	LONG $0x4056b262; WORD $0xfb52 // VDPBF16PS    Z19, Z21, Z7
 	LONG $0x40563262; WORD $0xc452 // VDPBF16PS    Z20, Z21, Z8
-	VBROADCASTSS (SI)(R13*1), Z21
+	VBROADCASTSS (DI)(R14*1), Z21
 	LONG $0x40563262; WORD $0xca52 // VDPBF16PS    Z18, Z21, Z9
 	LONG $0x40563262; WORD $0xd352 // VDPBF16PS    Z19, Z21, Z10
 	LONG $0x40563262; WORD $0xdc52 // VDPBF16PS    Z20, Z21, Z11
-	VBROADCASTSS (DI)(R13*1), Z21
+	VBROADCASTSS (R8)(R14*1), Z21
 	LONG $0x40563262; WORD $0xe252 // VDPBF16PS    Z18, Z21, Z12
 	LONG $0x40563262; WORD $0xeb52 // VDPBF16PS    Z19, Z21, Z13
 	LONG $0x40563262; WORD $0xf452 // VDPBF16PS    Z20, Z21, Z14
-	VBROADCASTSS (R8)(R13*1), Z21
+	VBROADCASTSS (R9)(R14*1), Z21
 	LONG $0x40563262; WORD $0xfa52 // VDPBF16PS    Z18, Z21, Z15
 	LONG $0x4056a262; WORD $0xc352 // VDPBF16PS    Z19, Z21, Z16
 	LONG $0x4056a262; WORD $0xcc52 // VDPBF16PS    Z20, Z21, Z17
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z18
+	VMOVUPS      (DX), Z18
 	VADDPS       Z18, Z0, Z0
 	VADDPS       Z18, Z3, Z3
 	VADDPS       Z18, Z6, Z6
 	VADDPS       Z18, Z9, Z9
 	VADDPS       Z18, Z12, Z12
 	VADDPS       Z18, Z15, Z15
-	VMOVUPS      64(CX), Z18
+	VMOVUPS      64(DX), Z18
 	VADDPS       Z18, Z1, Z1
 	VADDPS       Z18, Z4, Z4
 	VADDPS       Z18, Z7, Z7
 	VADDPS       Z18, Z10, Z10
 	VADDPS       Z18, Z13, Z13
 	VADDPS       Z18, Z16, Z16
-	VMOVUPS      128(CX), Z18
+	VMOVUPS      128(DX), Z18
 	VADDPS       Z18, Z2, Z2
 	VADDPS       Z18, Z5, Z5
 	VADDPS       Z18, Z8, Z8
@@ -2611,69 +2651,69 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	VADDPS  64(CX), Z4, Z4
-	VADDPS  128(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	VADDPS  128(CX), Z8, Z8
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z9, Z9
-	VADDPS  64(CX), Z10, Z10
-	VADDPS  128(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z15, Z15
-	VADDPS  64(CX), Z16, Z16
-	VADDPS  128(CX), Z17, Z17
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	VADDPS  64(DX), Z4, Z4
+	VADDPS  128(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	VADDPS  128(DX), Z8, Z8
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z9, Z9
+	VADDPS  64(DX), Z10, Z10
+	VADDPS  128(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z15, Z15
+	VADDPS  64(DX), Z16, Z16
+	VADDPS  128(DX), Z17, Z17
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z18, Z18, Z18
 	VMAXPS Z0, Z18, Z0
@@ -2696,66 +2736,66 @@ floor6:
 	VMAXPS Z17, Z18, Z17
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z9, (CX)
-	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z15, (CX)
-	VMOVUPS Z16, 64(CX)
-	VMOVUPS Z17, 128(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	VMOVUPS Z5, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z8, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z15, (DX)
+	VMOVUPS Z16, 64(DX)
+	VMOVUPS Z17, 128(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -2772,78 +2812,80 @@ short:
 	VXORPS  Z9, Z9, Z9
 	VXORPS  Z10, Z10, Z10
 	VXORPS  Z11, Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z12
-	VMOVUPS      64(DI), Z13
-	VMOVUPS      128(DI), Z14
-	VBROADCASTSS (CX)(R11*1), Z15
+	VMOVUPS      (R8), Z12
+	VMOVUPS      64(R8), Z13
+	VMOVUPS      128(R8), Z14
+	VBROADCASTSS (DX)(R12*1), Z15
 	LONG $0x4806d262; WORD $0xc452 // VDPBF16PS    Z12, Z15, Z0
 	LONG $0x4806d262; WORD $0xcd52 // VDPBF16PS    Z13, Z15, Z1
 	LONG $0x4806d262; WORD $0xd652 // VDPBF16PS    Z14, Z15, Z2
-	VBROADCASTSS (DX)(R11*1), Z15
+	VBROADCASTSS (BX)(R12*1), Z15
 	LONG $0x4806d262; WORD $0xdc52 // VDPBF16PS    Z12, Z15, Z3
 	LONG $0x4806d262; WORD $0xe552 // VDPBF16PS    Z13, Z15, Z4
 	LONG $0x4806d262; WORD $0xee52 // VDPBF16PS    Z14, Z15, Z5
-	VBROADCASTSS (BX)(R11*1), Z15
+	VBROADCASTSS (SI)(R12*1), Z15
 	LONG $0x4806d262; WORD $0xf452 // VDPBF16PS    Z12, Z15, Z6
 	LONG $0x4806d262; WORD $0xfd52 // VDPBF16PS    Z13, Z15, Z7
 	LONG $0x48065262; WORD $0xc652 // VDPBF16PS    Z14, Z15, Z8
-	VBROADCASTSS (SI)(R11*1), Z15
+	VBROADCASTSS (DI)(R12*1), Z15
 	LONG $0x48065262; WORD $0xcc52 // VDPBF16PS    Z12, Z15, Z9
 	LONG $0x48065262; WORD $0xd552 // VDPBF16PS    Z13, Z15, Z10
 	LONG $0x48065262; WORD $0xde52 // VDPBF16PS    Z14, Z15, Z11
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z12
+	VMOVUPS      (DX), Z12
 	VADDPS       Z12, Z0, Z0
 	VADDPS       Z12, Z3, Z3
 	VADDPS       Z12, Z6, Z6
 	VADDPS       Z12, Z9, Z9
-	VMOVUPS      64(CX), Z12
+	VMOVUPS      64(DX), Z12
 	VADDPS       Z12, Z1, Z1
 	VADDPS       Z12, Z4, Z4
 	VADDPS       Z12, Z7, Z7
 	VADDPS       Z12, Z10, Z10
-	VMOVUPS      128(CX), Z12
+	VMOVUPS      128(DX), Z12
 	VADDPS       Z12, Z2, Z2
 	VADDPS       Z12, Z5, Z5
 	VADDPS       Z12, Z8, Z8
@@ -2852,49 +2894,49 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z3, Z3
-	VADDPS  64(CX), Z4, Z4
-	VADDPS  128(CX), Z5, Z5
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z6, Z6
-	VADDPS  64(CX), Z7, Z7
-	VADDPS  128(CX), Z8, Z8
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z9, Z9
-	VADDPS  64(CX), Z10, Z10
-	VADDPS  128(CX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z3, Z3
+	VADDPS  64(DX), Z4, Z4
+	VADDPS  128(DX), Z5, Z5
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z6, Z6
+	VADDPS  64(DX), Z7, Z7
+	VADDPS  128(DX), Z8, Z8
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z9, Z9
+	VADDPS  64(DX), Z10, Z10
+	VADDPS  128(DX), Z11, Z11
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z12, Z12, Z12
 	VMAXPS Z0, Z12, Z0
@@ -2911,46 +2953,46 @@ floor4:
 	VMAXPS Z11, Z12, Z11
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z3, (CX)
-	VMOVUPS Z4, 64(CX)
-	VMOVUPS Z5, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z6, (CX)
-	VMOVUPS Z7, 64(CX)
-	VMOVUPS Z8, 128(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z9, (CX)
-	VMOVUPS Z10, 64(CX)
-	VMOVUPS Z11, 128(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z3, (DX)
+	VMOVUPS Z4, 64(DX)
+	VMOVUPS Z5, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z6, (DX)
+	VMOVUPS Z7, 64(DX)
+	VMOVUPS Z8, 128(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z9, (DX)
+	VMOVUPS Z10, 64(DX)
+	VMOVUPS Z11, 128(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -2958,18 +3000,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmF32Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmF32Tile6x64AVX512(SB), $0-92
+// func gemmF32Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmF32Tile6x64AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -2995,118 +3039,120 @@ next:
 	VXORPS  Z21, Z21, Z21
 	VXORPS  Z22, Z22, Z22
 	VXORPS  Z23, Z23, Z23
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z24
-	VMOVUPS      64(R9), Z25
-	VMOVUPS      128(R9), Z26
-	VMOVUPS      192(R9), Z27
-	VBROADCASTSS (CX)(R13*1), Z28
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VBROADCASTSS (DX)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z0
 	VFMADD231PS  Z25, Z28, Z1
 	VFMADD231PS  Z26, Z28, Z2
 	VFMADD231PS  Z27, Z28, Z3
-	VBROADCASTSS (DX)(R13*1), Z28
+	VBROADCASTSS (BX)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z4
 	VFMADD231PS  Z25, Z28, Z5
 	VFMADD231PS  Z26, Z28, Z6
 	VFMADD231PS  Z27, Z28, Z7
-	VBROADCASTSS (BX)(R13*1), Z28
+	VBROADCASTSS (SI)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z8
 	VFMADD231PS  Z25, Z28, Z9
 	VFMADD231PS  Z26, Z28, Z10
 	VFMADD231PS  Z27, Z28, Z11
-	VBROADCASTSS (SI)(R13*1), Z28
+	VBROADCASTSS (DI)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z12
 	VFMADD231PS  Z25, Z28, Z13
 	VFMADD231PS  Z26, Z28, Z14
 	VFMADD231PS  Z27, Z28, Z15
-	VBROADCASTSS (DI)(R13*1), Z28
+	VBROADCASTSS (R8)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z16
 	VFMADD231PS  Z25, Z28, Z17
 	VFMADD231PS  Z26, Z28, Z18
 	VFMADD231PS  Z27, Z28, Z19
-	VBROADCASTSS (R8)(R13*1), Z28
+	VBROADCASTSS (R9)(R14*1), Z28
 	VFMADD231PS  Z24, Z28, Z20
 	VFMADD231PS  Z25, Z28, Z21
 	VFMADD231PS  Z26, Z28, Z22
 	VFMADD231PS  Z27, Z28, Z23
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z24
+	VMOVUPS      (DX), Z24
 	VADDPS       Z24, Z0, Z0
 	VADDPS       Z24, Z4, Z4
 	VADDPS       Z24, Z8, Z8
 	VADDPS       Z24, Z12, Z12
 	VADDPS       Z24, Z16, Z16
 	VADDPS       Z24, Z20, Z20
-	VMOVUPS      64(CX), Z24
+	VMOVUPS      64(DX), Z24
 	VADDPS       Z24, Z1, Z1
 	VADDPS       Z24, Z5, Z5
 	VADDPS       Z24, Z9, Z9
 	VADDPS       Z24, Z13, Z13
 	VADDPS       Z24, Z17, Z17
 	VADDPS       Z24, Z21, Z21
-	VMOVUPS      128(CX), Z24
+	VMOVUPS      128(DX), Z24
 	VADDPS       Z24, Z2, Z2
 	VADDPS       Z24, Z6, Z6
 	VADDPS       Z24, Z10, Z10
 	VADDPS       Z24, Z14, Z14
 	VADDPS       Z24, Z18, Z18
 	VADDPS       Z24, Z22, Z22
-	VMOVUPS      192(CX), Z24
+	VMOVUPS      192(DX), Z24
 	VADDPS       Z24, Z3, Z3
 	VADDPS       Z24, Z7, Z7
 	VADDPS       Z24, Z11, Z11
@@ -3117,75 +3163,75 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	VADDPS  192(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	VADDPS  128(CX), Z6, Z6
-	VADDPS  192(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	VADDPS  128(CX), Z10, Z10
-	VADDPS  192(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	VADDPS  192(CX), Z15, Z15
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z16, Z16
-	VADDPS  64(CX), Z17, Z17
-	VADDPS  128(CX), Z18, Z18
-	VADDPS  192(CX), Z19, Z19
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z20, Z20
-	VADDPS  64(CX), Z21, Z21
-	VADDPS  128(CX), Z22, Z22
-	VADDPS  192(CX), Z23, Z23
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	VADDPS  192(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	VADDPS  128(DX), Z6, Z6
+	VADDPS  192(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	VADDPS  128(DX), Z10, Z10
+	VADDPS  192(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	VADDPS  192(DX), Z15, Z15
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z16, Z16
+	VADDPS  64(DX), Z17, Z17
+	VADDPS  128(DX), Z18, Z18
+	VADDPS  192(DX), Z19, Z19
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z20, Z20
+	VADDPS  64(DX), Z21, Z21
+	VADDPS  128(DX), Z22, Z22
+	VADDPS  192(DX), Z23, Z23
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z24, Z24, Z24
 	VMAXPS Z0, Z24, Z0
@@ -3214,72 +3260,72 @@ floor6:
 	VMAXPS Z23, Z24, Z23
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z16, (CX)
-	VMOVUPS Z17, 64(CX)
-	VMOVUPS Z18, 128(CX)
-	VMOVUPS Z19, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z20, (CX)
-	VMOVUPS Z21, 64(CX)
-	VMOVUPS Z22, 128(CX)
-	VMOVUPS Z23, 192(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z16, (DX)
+	VMOVUPS Z17, 64(DX)
+	VMOVUPS Z18, 128(DX)
+	VMOVUPS Z19, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z20, (DX)
+	VMOVUPS Z21, 64(DX)
+	VMOVUPS Z22, 128(DX)
+	VMOVUPS Z23, 192(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -3300,88 +3346,90 @@ short:
 	VXORPS  Z13, Z13, Z13
 	VXORPS  Z14, Z14, Z14
 	VXORPS  Z15, Z15, Z15
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z16
-	VMOVUPS      64(DI), Z17
-	VMOVUPS      128(DI), Z18
-	VMOVUPS      192(DI), Z19
-	VBROADCASTSS (CX)(R11*1), Z20
+	VMOVUPS      (R8), Z16
+	VMOVUPS      64(R8), Z17
+	VMOVUPS      128(R8), Z18
+	VMOVUPS      192(R8), Z19
+	VBROADCASTSS (DX)(R12*1), Z20
 	VFMADD231PS  Z16, Z20, Z0
 	VFMADD231PS  Z17, Z20, Z1
 	VFMADD231PS  Z18, Z20, Z2
 	VFMADD231PS  Z19, Z20, Z3
-	VBROADCASTSS (DX)(R11*1), Z20
+	VBROADCASTSS (BX)(R12*1), Z20
 	VFMADD231PS  Z16, Z20, Z4
 	VFMADD231PS  Z17, Z20, Z5
 	VFMADD231PS  Z18, Z20, Z6
 	VFMADD231PS  Z19, Z20, Z7
-	VBROADCASTSS (BX)(R11*1), Z20
+	VBROADCASTSS (SI)(R12*1), Z20
 	VFMADD231PS  Z16, Z20, Z8
 	VFMADD231PS  Z17, Z20, Z9
 	VFMADD231PS  Z18, Z20, Z10
 	VFMADD231PS  Z19, Z20, Z11
-	VBROADCASTSS (SI)(R11*1), Z20
+	VBROADCASTSS (DI)(R12*1), Z20
 	VFMADD231PS  Z16, Z20, Z12
 	VFMADD231PS  Z17, Z20, Z13
 	VFMADD231PS  Z18, Z20, Z14
 	VFMADD231PS  Z19, Z20, Z15
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z16
+	VMOVUPS      (DX), Z16
 	VADDPS       Z16, Z0, Z0
 	VADDPS       Z16, Z4, Z4
 	VADDPS       Z16, Z8, Z8
 	VADDPS       Z16, Z12, Z12
-	VMOVUPS      64(CX), Z16
+	VMOVUPS      64(DX), Z16
 	VADDPS       Z16, Z1, Z1
 	VADDPS       Z16, Z5, Z5
 	VADDPS       Z16, Z9, Z9
 	VADDPS       Z16, Z13, Z13
-	VMOVUPS      128(CX), Z16
+	VMOVUPS      128(DX), Z16
 	VADDPS       Z16, Z2, Z2
 	VADDPS       Z16, Z6, Z6
 	VADDPS       Z16, Z10, Z10
 	VADDPS       Z16, Z14, Z14
-	VMOVUPS      192(CX), Z16
+	VMOVUPS      192(DX), Z16
 	VADDPS       Z16, Z3, Z3
 	VADDPS       Z16, Z7, Z7
 	VADDPS       Z16, Z11, Z11
@@ -3390,53 +3438,53 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	VADDPS  192(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	VADDPS  128(CX), Z6, Z6
-	VADDPS  192(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	VADDPS  128(CX), Z10, Z10
-	VADDPS  192(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	VADDPS  192(CX), Z15, Z15
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	VADDPS  192(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	VADDPS  128(DX), Z6, Z6
+	VADDPS  192(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	VADDPS  128(DX), Z10, Z10
+	VADDPS  192(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	VADDPS  192(DX), Z15, Z15
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z16, Z16, Z16
 	VMAXPS Z0, Z16, Z0
@@ -3457,50 +3505,50 @@ floor4:
 	VMAXPS Z15, Z16, Z15
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -3508,18 +3556,20 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, floor float32)
-// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV
-TEXT ·gemmBF16Tile6x64AVX512(SB), $0-92
+// func gemmBF16Tile6x64AVX512(a *float32, b *float32, c *float32, bias *float32, addend *float32, m int, k int, aRow int, aCol int, bRow int, cRow int, ahead *float32, aheadAt int, aheadStep int, floor float32)
+// Requires: AVX, AVX512BF16, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·gemmBF16Tile6x64AVX512(SB), $0-116
 	XORQ AX, AX
+	MOVQ ahead+88(FP), CX
+	ADDQ aheadAt+96(FP), CX
 
 next:
-	MOVQ    m+40(FP), CX
-	SUBQ    AX, CX
+	MOVQ    m+40(FP), DX
+	SUBQ    AX, DX
 	JLE     done
-	CMPQ    CX, $0x04
+	CMPQ    DX, $0x04
 	JLE     short
-	CMPQ    CX, $0x08
+	CMPQ    DX, $0x08
 	JE      short
 	VXORPS  Z0, Z0, Z0
 	VXORPS  Z1, Z1, Z1
@@ -3545,118 +3595,120 @@ next:
 	VXORPS  Z21, Z21, Z21
 	VXORPS  Z22, Z22, Z22
 	VXORPS  Z23, Z23, Z23
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
 	MOVQ    m+40(FP), R8
 	DECQ    R8
-	LEAQ    4(AX), DI
+	LEAQ    3(AX), DI
 	CMPQ    DI, R8
 	CMOVQGT R8, DI
 	IMULQ   aRow+56(FP), DI
 	ADDQ    a+0(FP), DI
 	MOVQ    m+40(FP), R9
 	DECQ    R9
-	LEAQ    5(AX), R8
+	LEAQ    4(AX), R8
 	CMPQ    R8, R9
 	CMOVQGT R9, R8
 	IMULQ   aRow+56(FP), R8
 	ADDQ    a+0(FP), R8
-	MOVQ    b+8(FP), R9
-	MOVQ    k+48(FP), R10
-	MOVQ    aCol+64(FP), R11
-	MOVQ    bRow+72(FP), R12
-	XORQ    R13, R13
+	MOVQ    m+40(FP), R10
+	DECQ    R10
+	LEAQ    5(AX), R9
+	CMPQ    R9, R10
+	CMOVQGT R10, R9
+	IMULQ   aRow+56(FP), R9
+	ADDQ    a+0(FP), R9
+	MOVQ    b+8(FP), R10
+	MOVQ    k+48(FP), R11
+	MOVQ    aCol+64(FP), R12
+	MOVQ    bRow+72(FP), R13
+	XORQ    R14, R14
 
 depth6:
-	VMOVUPS      (R9), Z24
-	VMOVUPS      64(R9), Z25
-	VMOVUPS      128(R9), Z26
-	VMOVUPS      192(R9), Z27
-	VBROADCASTSS (CX)(R13*1), Z28
+	VMOVUPS      (R10), Z24
+	VMOVUPS      64(R10), Z25
+	VMOVUPS      128(R10), Z26
+	VMOVUPS      192(R10), Z27
+	VBROADCASTSS (DX)(R14*1), Z28
 	LONG $0x401e9262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z0
 	LONG $0x401e9262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z1
 	LONG $0x401e9262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z2
 	LONG $0x401e9262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z3
-	VBROADCASTSS (DX)(R13*1), Z28
+	VBROADCASTSS (BX)(R14*1), Z28
 	LONG $0x401e9262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z4
 	LONG $0x401e9262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z5
 	LONG $0x401e9262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z6
 	LONG $0x401e9262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z7
-	VBROADCASTSS (BX)(R13*1), Z28
+	VBROADCASTSS (SI)(R14*1), Z28
 	LONG $0x401e1262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z8
 	LONG $0x401e1262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z9
 	LONG $0x401e1262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z10
 	LONG $0x401e1262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z11
-	VBROADCASTSS (SI)(R13*1), Z28
+	VBROADCASTSS (DI)(R14*1), Z28
 	LONG $0x401e1262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z12
 	LONG $0x401e1262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z13
 	LONG $0x401e1262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z14
 	LONG $0x401e1262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z15
-	VBROADCASTSS (DI)(R13*1), Z28
+	VBROADCASTSS (R8)(R14*1), Z28
 	LONG $0x401e8262; WORD $0xc052 // VDPBF16PS    Z24, Z28, Z16
 	LONG $0x401e8262; WORD $0xc952 // VDPBF16PS    Z25, Z28, Z17
 	LONG $0x401e8262; WORD $0xd252 // VDPBF16PS    Z26, Z28, Z18
 	LONG $0x401e8262; WORD $0xdb52 // VDPBF16PS    Z27, Z28, Z19
-	VBROADCASTSS (R8)(R13*1), Z28
+	VBROADCASTSS (R9)(R14*1), Z28
 	LONG $0x401e8262; WORD $0xe052 // VDPBF16PS    Z24, Z28, Z20
 	LONG $0x401e8262; WORD $0xe952 // VDPBF16PS    Z25, Z28, Z21
 	LONG $0x401e8262; WORD $0xf252 // VDPBF16PS    Z26, Z28, Z22
 	LONG $0x401e8262; WORD $0xfb52 // VDPBF16PS    Z27, Z28, Z23
-	ADDQ         R11, R13
-	ADDQ         R12, R9
-	DECQ         R10
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R12, R14
+	ADDQ         R13, R10
+	DECQ         R11
 	JNZ          depth6
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend6
-	VMOVUPS      (CX), Z24
+	VMOVUPS      (DX), Z24
 	VADDPS       Z24, Z0, Z0
 	VADDPS       Z24, Z4, Z4
 	VADDPS       Z24, Z8, Z8
 	VADDPS       Z24, Z12, Z12
 	VADDPS       Z24, Z16, Z16
 	VADDPS       Z24, Z20, Z20
-	VMOVUPS      64(CX), Z24
+	VMOVUPS      64(DX), Z24
 	VADDPS       Z24, Z1, Z1
 	VADDPS       Z24, Z5, Z5
 	VADDPS       Z24, Z9, Z9
 	VADDPS       Z24, Z13, Z13
 	VADDPS       Z24, Z17, Z17
 	VADDPS       Z24, Z21, Z21
-	VMOVUPS      128(CX), Z24
+	VMOVUPS      128(DX), Z24
 	VADDPS       Z24, Z2, Z2
 	VADDPS       Z24, Z6, Z6
 	VADDPS       Z24, Z10, Z10
 	VADDPS       Z24, Z14, Z14
 	VADDPS       Z24, Z18, Z18
 	VADDPS       Z24, Z22, Z22
-	VMOVUPS      192(CX), Z24
+	VMOVUPS      192(DX), Z24
 	VADDPS       Z24, Z3, Z3
 	VADDPS       Z24, Z7, Z7
 	VADDPS       Z24, Z11, Z11
@@ -3667,75 +3719,75 @@ depth6:
 addend6:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor6
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	VADDPS  192(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	VADDPS  128(CX), Z6, Z6
-	VADDPS  192(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	VADDPS  128(CX), Z10, Z10
-	VADDPS  192(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	VADDPS  192(CX), Z15, Z15
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z16, Z16
-	VADDPS  64(CX), Z17, Z17
-	VADDPS  128(CX), Z18, Z18
-	VADDPS  192(CX), Z19, Z19
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z20, Z20
-	VADDPS  64(CX), Z21, Z21
-	VADDPS  128(CX), Z22, Z22
-	VADDPS  192(CX), Z23, Z23
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	VADDPS  192(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	VADDPS  128(DX), Z6, Z6
+	VADDPS  192(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	VADDPS  128(DX), Z10, Z10
+	VADDPS  192(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	VADDPS  192(DX), Z15, Z15
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z16, Z16
+	VADDPS  64(DX), Z17, Z17
+	VADDPS  128(DX), Z18, Z18
+	VADDPS  192(DX), Z19, Z19
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z20, Z20
+	VADDPS  64(DX), Z21, Z21
+	VADDPS  128(DX), Z22, Z22
+	VADDPS  192(DX), Z23, Z23
 
 floor6:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store6
 	VXORPS Z24, Z24, Z24
 	VMAXPS Z0, Z24, Z0
@@ -3764,72 +3816,72 @@ floor6:
 	VMAXPS Z23, Z24, Z23
 
 store6:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    4(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z16, (CX)
-	VMOVUPS Z17, 64(CX)
-	VMOVUPS Z18, 128(CX)
-	VMOVUPS Z19, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    5(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z20, (CX)
-	VMOVUPS Z21, 64(CX)
-	VMOVUPS Z22, 128(CX)
-	VMOVUPS Z23, 192(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    4(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z16, (DX)
+	VMOVUPS Z17, 64(DX)
+	VMOVUPS Z18, 128(DX)
+	VMOVUPS Z19, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    5(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z20, (DX)
+	VMOVUPS Z21, 64(DX)
+	VMOVUPS Z22, 128(DX)
+	VMOVUPS Z23, 192(DX)
 	ADDQ    $0x06, AX
 	JMP     next
 
@@ -3850,88 +3902,90 @@ short:
 	VXORPS  Z13, Z13, Z13
 	VXORPS  Z14, Z14, Z14
 	VXORPS  Z15, Z15, Z15
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   aRow+56(FP), CX
-	ADDQ    a+0(FP), CX
 	MOVQ    m+40(FP), BX
 	DECQ    BX
-	LEAQ    1(AX), DX
+	LEAQ    (AX), DX
 	CMPQ    DX, BX
 	CMOVQGT BX, DX
 	IMULQ   aRow+56(FP), DX
 	ADDQ    a+0(FP), DX
 	MOVQ    m+40(FP), SI
 	DECQ    SI
-	LEAQ    2(AX), BX
+	LEAQ    1(AX), BX
 	CMPQ    BX, SI
 	CMOVQGT SI, BX
 	IMULQ   aRow+56(FP), BX
 	ADDQ    a+0(FP), BX
 	MOVQ    m+40(FP), DI
 	DECQ    DI
-	LEAQ    3(AX), SI
+	LEAQ    2(AX), SI
 	CMPQ    SI, DI
 	CMOVQGT DI, SI
 	IMULQ   aRow+56(FP), SI
 	ADDQ    a+0(FP), SI
-	MOVQ    b+8(FP), DI
-	MOVQ    k+48(FP), R8
-	MOVQ    aCol+64(FP), R9
-	MOVQ    bRow+72(FP), R10
-	XORQ    R11, R11
+	MOVQ    m+40(FP), R8
+	DECQ    R8
+	LEAQ    3(AX), DI
+	CMPQ    DI, R8
+	CMOVQGT R8, DI
+	IMULQ   aRow+56(FP), DI
+	ADDQ    a+0(FP), DI
+	MOVQ    b+8(FP), R8
+	MOVQ    k+48(FP), R9
+	MOVQ    aCol+64(FP), R10
+	MOVQ    bRow+72(FP), R11
+	XORQ    R12, R12
 
 depth4:
-	VMOVUPS      (DI), Z16
-	VMOVUPS      64(DI), Z17
-	VMOVUPS      128(DI), Z18
-	VMOVUPS      192(DI), Z19
-	VBROADCASTSS (CX)(R11*1), Z20
+	VMOVUPS      (R8), Z16
+	VMOVUPS      64(R8), Z17
+	VMOVUPS      128(R8), Z18
+	VMOVUPS      192(R8), Z19
+	VBROADCASTSS (DX)(R12*1), Z20
 	LONG $0x405eb262; WORD $0xc052 // VDPBF16PS    Z16, Z20, Z0
 	LONG $0x405eb262; WORD $0xc952 // VDPBF16PS    Z17, Z20, Z1
 	LONG $0x405eb262; WORD $0xd252 // VDPBF16PS    Z18, Z20, Z2
 	LONG $0x405eb262; WORD $0xdb52 // VDPBF16PS    Z19, Z20, Z3
-	VBROADCASTSS (DX)(R11*1), Z20
+	VBROADCASTSS (BX)(R12*1), Z20
 	LONG $0x405eb262; WORD $0xe052 // VDPBF16PS    Z16, Z20, Z4
 	LONG $0x405eb262; WORD $0xe952 // VDPBF16PS    Z17, Z20, Z5
 	LONG $0x405eb262; WORD $0xf252 // VDPBF16PS    Z18, Z20, Z6
 	LONG $0x405eb262; WORD $0xfb52 // VDPBF16PS    Z19, Z20, Z7
-	VBROADCASTSS (BX)(R11*1), Z20
+	VBROADCASTSS (SI)(R12*1), Z20
 	LONG $0x405e3262; WORD $0xc052 // VDPBF16PS    Z16, Z20, Z8
 	LONG $0x405e3262; WORD $0xc952 // VDPBF16PS    Z17, Z20, Z9
 	LONG $0x405e3262; WORD $0xd252 // VDPBF16PS    Z18, Z20, Z10
 	LONG $0x405e3262; WORD $0xdb52 // VDPBF16PS    Z19, Z20, Z11
-	VBROADCASTSS (SI)(R11*1), Z20
+	VBROADCASTSS (DI)(R12*1), Z20
 	LONG $0x405e3262; WORD $0xe052 // VDPBF16PS    Z16, Z20, Z12
 	LONG $0x405e3262; WORD $0xe952 // VDPBF16PS    Z17, Z20, Z13
 	LONG $0x405e3262; WORD $0xf252 // VDPBF16PS    Z18, Z20, Z14
 	LONG $0x405e3262; WORD $0xfb52 // VDPBF16PS    Z19, Z20, Z15
-	ADDQ         R9, R11
-	ADDQ         R10, DI
-	DECQ         R8
+	PREFETCHT1   (CX)
+	ADDQ         aheadStep+104(FP), CX
+	ADDQ         R10, R12
+	ADDQ         R11, R8
+	DECQ         R9
 	JNZ          depth4
-	MOVQ         bias+24(FP), CX
-	TESTQ        CX, CX
+	MOVQ         bias+24(FP), DX
+	TESTQ        DX, DX
 	JZ           addend4
-	VMOVUPS      (CX), Z16
+	VMOVUPS      (DX), Z16
 	VADDPS       Z16, Z0, Z0
 	VADDPS       Z16, Z4, Z4
 	VADDPS       Z16, Z8, Z8
 	VADDPS       Z16, Z12, Z12
-	VMOVUPS      64(CX), Z16
+	VMOVUPS      64(DX), Z16
 	VADDPS       Z16, Z1, Z1
 	VADDPS       Z16, Z5, Z5
 	VADDPS       Z16, Z9, Z9
 	VADDPS       Z16, Z13, Z13
-	VMOVUPS      128(CX), Z16
+	VMOVUPS      128(DX), Z16
 	VADDPS       Z16, Z2, Z2
 	VADDPS       Z16, Z6, Z6
 	VADDPS       Z16, Z10, Z10
 	VADDPS       Z16, Z14, Z14
-	VMOVUPS      192(CX), Z16
+	VMOVUPS      192(DX), Z16
 	VADDPS       Z16, Z3, Z3
 	VADDPS       Z16, Z7, Z7
 	VADDPS       Z16, Z11, Z11
@@ -3940,53 +3994,53 @@ depth4:
 addend4:
 	CMPQ    addend+32(FP), $0x00
 	JE      floor4
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z0, Z0
-	VADDPS  64(CX), Z1, Z1
-	VADDPS  128(CX), Z2, Z2
-	VADDPS  192(CX), Z3, Z3
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z4, Z4
-	VADDPS  64(CX), Z5, Z5
-	VADDPS  128(CX), Z6, Z6
-	VADDPS  192(CX), Z7, Z7
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z8, Z8
-	VADDPS  64(CX), Z9, Z9
-	VADDPS  128(CX), Z10, Z10
-	VADDPS  192(CX), Z11, Z11
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    addend+32(FP), CX
-	VADDPS  (CX), Z12, Z12
-	VADDPS  64(CX), Z13, Z13
-	VADDPS  128(CX), Z14, Z14
-	VADDPS  192(CX), Z15, Z15
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z0, Z0
+	VADDPS  64(DX), Z1, Z1
+	VADDPS  128(DX), Z2, Z2
+	VADDPS  192(DX), Z3, Z3
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z4, Z4
+	VADDPS  64(DX), Z5, Z5
+	VADDPS  128(DX), Z6, Z6
+	VADDPS  192(DX), Z7, Z7
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z8, Z8
+	VADDPS  64(DX), Z9, Z9
+	VADDPS  128(DX), Z10, Z10
+	VADDPS  192(DX), Z11, Z11
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    addend+32(FP), DX
+	VADDPS  (DX), Z12, Z12
+	VADDPS  64(DX), Z13, Z13
+	VADDPS  128(DX), Z14, Z14
+	VADDPS  192(DX), Z15, Z15
 
 floor4:
-	CMPL   floor+88(FP), $0x00
+	CMPL   floor+112(FP), $0x00
 	JNE    store4
 	VXORPS Z16, Z16, Z16
 	VMAXPS Z0, Z16, Z0
@@ -4007,50 +4061,50 @@ floor4:
 	VMAXPS Z15, Z16, Z15
 
 store4:
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    (AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z0, (CX)
-	VMOVUPS Z1, 64(CX)
-	VMOVUPS Z2, 128(CX)
-	VMOVUPS Z3, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    1(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z4, (CX)
-	VMOVUPS Z5, 64(CX)
-	VMOVUPS Z6, 128(CX)
-	VMOVUPS Z7, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    2(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z8, (CX)
-	VMOVUPS Z9, 64(CX)
-	VMOVUPS Z10, 128(CX)
-	VMOVUPS Z11, 192(CX)
-	MOVQ    m+40(FP), DX
-	DECQ    DX
-	LEAQ    3(AX), CX
-	CMPQ    CX, DX
-	CMOVQGT DX, CX
-	IMULQ   cRow+80(FP), CX
-	ADDQ    c+16(FP), CX
-	VMOVUPS Z12, (CX)
-	VMOVUPS Z13, 64(CX)
-	VMOVUPS Z14, 128(CX)
-	VMOVUPS Z15, 192(CX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    (AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z1, 64(DX)
+	VMOVUPS Z2, 128(DX)
+	VMOVUPS Z3, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    1(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z4, (DX)
+	VMOVUPS Z5, 64(DX)
+	VMOVUPS Z6, 128(DX)
+	VMOVUPS Z7, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    2(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z8, (DX)
+	VMOVUPS Z9, 64(DX)
+	VMOVUPS Z10, 128(DX)
+	VMOVUPS Z11, 192(DX)
+	MOVQ    m+40(FP), BX
+	DECQ    BX
+	LEAQ    3(AX), DX
+	CMPQ    DX, BX
+	CMOVQGT BX, DX
+	IMULQ   cRow+80(FP), DX
+	ADDQ    c+16(FP), DX
+	VMOVUPS Z12, (DX)
+	VMOVUPS Z13, 64(DX)
+	VMOVUPS Z14, 128(DX)
+	VMOVUPS Z15, 192(DX)
 	ADDQ    $0x04, AX
 	JMP     next
 
@@ -4128,6 +4182,268 @@ square:
 	ADDQ       $0x20, AX
 	SUBQ       $0x08, DX
 	JG         square
+	VZEROUPPER
+	RET
+
+DATA warpLanes<>+0(SB)/4, $0x00000000
+DATA warpLanes<>+4(SB)/4, $0x3f800000
+DATA warpLanes<>+8(SB)/4, $0x40000000
+DATA warpLanes<>+12(SB)/4, $0x40400000
+DATA warpLanes<>+16(SB)/4, $0x40800000
+DATA warpLanes<>+20(SB)/4, $0x40a00000
+DATA warpLanes<>+24(SB)/4, $0x40c00000
+DATA warpLanes<>+28(SB)/4, $0x40e00000
+GLOBL warpLanes<>(SB), RODATA|NOPTR, $32
+
+DATA warpEights<>+0(SB)/4, $0x41000000
+DATA warpEights<>+4(SB)/4, $0x41000000
+DATA warpEights<>+8(SB)/4, $0x41000000
+DATA warpEights<>+12(SB)/4, $0x41000000
+DATA warpEights<>+16(SB)/4, $0x41000000
+DATA warpEights<>+20(SB)/4, $0x41000000
+DATA warpEights<>+24(SB)/4, $0x41000000
+DATA warpEights<>+28(SB)/4, $0x41000000
+GLOBL warpEights<>(SB), RODATA|NOPTR, $32
+
+DATA warpGrey<>+0(SB)/4, $0x00808080
+DATA warpGrey<>+4(SB)/4, $0x00808080
+DATA warpGrey<>+8(SB)/4, $0x00808080
+DATA warpGrey<>+12(SB)/4, $0x00808080
+DATA warpGrey<>+16(SB)/4, $0x00808080
+DATA warpGrey<>+20(SB)/4, $0x00808080
+DATA warpGrey<>+24(SB)/4, $0x00808080
+DATA warpGrey<>+28(SB)/4, $0x00808080
+GLOBL warpGrey<>(SB), RODATA|NOPTR, $32
+
+DATA warpByte0<>+0(SB)/4, $0x80808000
+DATA warpByte0<>+4(SB)/4, $0x80808004
+DATA warpByte0<>+8(SB)/4, $0x80808008
+DATA warpByte0<>+12(SB)/4, $0x8080800c
+DATA warpByte0<>+16(SB)/4, $0x80808000
+DATA warpByte0<>+20(SB)/4, $0x80808004
+DATA warpByte0<>+24(SB)/4, $0x80808008
+DATA warpByte0<>+28(SB)/4, $0x8080800c
+GLOBL warpByte0<>(SB), RODATA|NOPTR, $32
+
+DATA warpByte1<>+0(SB)/4, $0x80808001
+DATA warpByte1<>+4(SB)/4, $0x80808005
+DATA warpByte1<>+8(SB)/4, $0x80808009
+DATA warpByte1<>+12(SB)/4, $0x8080800d
+DATA warpByte1<>+16(SB)/4, $0x80808001
+DATA warpByte1<>+20(SB)/4, $0x80808005
+DATA warpByte1<>+24(SB)/4, $0x80808009
+DATA warpByte1<>+28(SB)/4, $0x8080800d
+GLOBL warpByte1<>(SB), RODATA|NOPTR, $32
+
+DATA warpByte2<>+0(SB)/4, $0x80808002
+DATA warpByte2<>+4(SB)/4, $0x80808006
+DATA warpByte2<>+8(SB)/4, $0x8080800a
+DATA warpByte2<>+12(SB)/4, $0x8080800e
+DATA warpByte2<>+16(SB)/4, $0x80808002
+DATA warpByte2<>+20(SB)/4, $0x80808006
+DATA warpByte2<>+24(SB)/4, $0x8080800a
+DATA warpByte2<>+28(SB)/4, $0x8080800e
+GLOBL warpByte2<>(SB), RODATA|NOPTR, $32
+
+DATA warpByte3<>+0(SB)/4, $0x80808003
+DATA warpByte3<>+4(SB)/4, $0x80808007
+DATA warpByte3<>+8(SB)/4, $0x8080800b
+DATA warpByte3<>+12(SB)/4, $0x8080800f
+DATA warpByte3<>+16(SB)/4, $0x80808003
+DATA warpByte3<>+20(SB)/4, $0x80808007
+DATA warpByte3<>+24(SB)/4, $0x8080800b
+DATA warpByte3<>+28(SB)/4, $0x8080800f
+GLOBL warpByte3<>(SB), RODATA|NOPTR, $32
+
+DATA warpInterleave<>+0(SB)/4, $0x00080400
+DATA warpInterleave<>+4(SB)/4, $0x00090501
+DATA warpInterleave<>+8(SB)/4, $0x000a0602
+DATA warpInterleave<>+12(SB)/4, $0x000b0703
+DATA warpInterleave<>+16(SB)/4, $0x00080400
+DATA warpInterleave<>+20(SB)/4, $0x00090501
+DATA warpInterleave<>+24(SB)/4, $0x000a0602
+DATA warpInterleave<>+28(SB)/4, $0x000b0703
+GLOBL warpInterleave<>(SB), RODATA|NOPTR, $32
+
+DATA warpSqueeze<>+0(SB)/4, $0x04020100
+DATA warpSqueeze<>+4(SB)/4, $0x09080605
+DATA warpSqueeze<>+8(SB)/4, $0x0e0d0c0a
+DATA warpSqueeze<>+12(SB)/4, $0x00000000
+DATA warpSqueeze<>+16(SB)/4, $0x04020100
+DATA warpSqueeze<>+20(SB)/4, $0x09080605
+DATA warpSqueeze<>+24(SB)/4, $0x0e0d0c0a
+DATA warpSqueeze<>+28(SB)/4, $0x00000000
+GLOBL warpSqueeze<>(SB), RODATA|NOPTR, $32
+
+DATA warpJoin<>+0(SB)/4, $0x00000000
+DATA warpJoin<>+4(SB)/4, $0x00000001
+DATA warpJoin<>+8(SB)/4, $0x00000002
+DATA warpJoin<>+12(SB)/4, $0x00000004
+DATA warpJoin<>+16(SB)/4, $0x00000005
+DATA warpJoin<>+20(SB)/4, $0x00000006
+DATA warpJoin<>+24(SB)/4, $0x00000008
+DATA warpJoin<>+28(SB)/4, $0x00000009
+GLOBL warpJoin<>(SB), RODATA|NOPTR, $32
+
+// func warpU8AVX2(row *byte, rgb *byte, pixels int, stride int32, x float32, y float32, stepX float32, stepY float32, lastX float32, lastY float32, palette *[13]float32)
+// Requires: AVX, AVX2, FMA3
+TEXT ·warpU8AVX2(SB), $0-64
+	MOVQ    row+0(FP), AX
+	MOVQ    rgb+8(FP), CX
+	MOVQ    pixels+16(FP), DX
+	MOVQ    palette+56(FP), BX
+	MOVLQSX stride+24(FP), SI
+	ADDQ    CX, SI
+	VMOVUPS warpLanes<>+0(SB), Y0
+
+pixels:
+	VPCMPEQD     Y0, Y0, Y1
+	VBROADCASTSS stepX+36(FP), Y3
+	VMULPS       Y0, Y3, Y3
+	VBROADCASTSS x+28(FP), Y2
+	VADDPS       Y2, Y3, Y3
+	VXORPS       Y2, Y2, Y2
+	VBROADCASTSS lastX+44(FP), Y4
+	VCMPPS       $0x1d, Y2, Y3, Y2
+	VANDPS       Y2, Y1, Y1
+	VCMPPS       $0x11, Y4, Y3, Y4
+	VANDPS       Y4, Y1, Y1
+	VROUNDPS     $0x09, Y3, Y2
+	VSUBPS       Y2, Y3, Y3
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS stepY+40(FP), Y5
+	VMULPS       Y0, Y5, Y5
+	VBROADCASTSS y+32(FP), Y4
+	VADDPS       Y4, Y5, Y5
+	VXORPS       Y4, Y4, Y4
+	VBROADCASTSS lastY+48(FP), Y6
+	VCMPPS       $0x1d, Y4, Y5, Y4
+	VANDPS       Y4, Y1, Y1
+	VCMPPS       $0x11, Y6, Y5, Y6
+	VANDPS       Y6, Y1, Y1
+	VROUNDPS     $0x09, Y5, Y4
+	VSUBPS       Y4, Y5, Y5
+	VCVTPS2DQ    Y4, Y4
+	VBROADCASTSS stride+24(FP), Y6
+	VPMULLD      Y6, Y4, Y4
+	VPADDD       Y2, Y4, Y4
+	VPADDD       Y2, Y4, Y4
+	VPADDD       Y2, Y4, Y4
+	VXORPS       Y2, Y2, Y2
+	VMOVAPS      Y1, Y6
+	VPGATHERDD   Y6, (CX)(Y4*1), Y2
+	VXORPS       Y6, Y6, Y6
+	VMOVAPS      Y1, Y7
+	VPGATHERDD   Y7, 2(CX)(Y4*1), Y6
+	VXORPS       Y7, Y7, Y7
+	VMOVAPS      Y1, Y8
+	VPGATHERDD   Y8, (SI)(Y4*1), Y7
+	VXORPS       Y8, Y8, Y8
+	VMOVAPS      Y1, Y9
+	VPGATHERDD   Y9, 2(SI)(Y4*1), Y8
+	VPSHUFB      warpByte0<>+0(SB), Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSHUFB      warpByte1<>+0(SB), Y6, Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y4, Y9, Y9
+	VFMADD231PS  Y3, Y9, Y4
+	VPSHUFB      warpByte0<>+0(SB), Y7, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPSHUFB      warpByte1<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VSUBPS       Y9, Y10, Y10
+	VFMADD231PS  Y3, Y10, Y9
+	VSUBPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y4
+	VSQRTPS      Y4, Y9
+	VBROADCASTSS (BX), Y10
+	VBROADCASTSS 8(BX), Y11
+	VFMADD231PS  Y11, Y4, Y10
+	VMULPS       Y9, Y10, Y10
+	VBROADCASTSS 4(BX), Y9
+	VFMADD231PS  Y9, Y4, Y10
+	VPSHUFB      warpByte1<>+0(SB), Y2, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSHUFB      warpByte2<>+0(SB), Y6, Y9
+	VCVTDQ2PS    Y9, Y9
+	VSUBPS       Y4, Y9, Y9
+	VFMADD231PS  Y3, Y9, Y4
+	VPSHUFB      warpByte1<>+0(SB), Y7, Y9
+	VCVTDQ2PS    Y9, Y9
+	VPSHUFB      warpByte2<>+0(SB), Y8, Y11
+	VCVTDQ2PS    Y11, Y11
+	VSUBPS       Y9, Y11, Y11
+	VFMADD231PS  Y3, Y11, Y9
+	VSUBPS       Y4, Y9, Y9
+	VFMADD231PS  Y5, Y9, Y4
+	VSQRTPS      Y4, Y9
+	VBROADCASTSS (BX), Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y12, Y4, Y11
+	VMULPS       Y9, Y11, Y11
+	VBROADCASTSS 4(BX), Y9
+	VFMADD231PS  Y9, Y4, Y11
+	VPSHUFB      warpByte2<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VPSHUFB      warpByte3<>+0(SB), Y6, Y4
+	VCVTDQ2PS    Y4, Y4
+	VSUBPS       Y2, Y4, Y4
+	VFMADD231PS  Y3, Y4, Y2
+	VPSHUFB      warpByte2<>+0(SB), Y7, Y4
+	VCVTDQ2PS    Y4, Y4
+	VPSHUFB      warpByte3<>+0(SB), Y8, Y6
+	VCVTDQ2PS    Y6, Y6
+	VSUBPS       Y4, Y6, Y6
+	VFMADD231PS  Y3, Y6, Y4
+	VSUBPS       Y2, Y4, Y4
+	VFMADD231PS  Y5, Y4, Y2
+	VSQRTPS      Y2, Y3
+	VBROADCASTSS (BX), Y4
+	VBROADCASTSS 8(BX), Y5
+	VFMADD231PS  Y5, Y2, Y4
+	VMULPS       Y3, Y4, Y4
+	VBROADCASTSS 4(BX), Y3
+	VFMADD231PS  Y3, Y2, Y4
+	VBROADCASTSS 48(BX), Y2
+	VBROADCASTSS 12(BX), Y3
+	VFMADD231PS  Y3, Y10, Y2
+	VBROADCASTSS 16(BX), Y3
+	VFMADD231PS  Y3, Y11, Y2
+	VBROADCASTSS 20(BX), Y3
+	VFMADD231PS  Y3, Y4, Y2
+	VCVTPS2DQ    Y2, Y2
+	VBROADCASTSS 48(BX), Y3
+	VBROADCASTSS 24(BX), Y5
+	VFMADD231PS  Y5, Y10, Y3
+	VBROADCASTSS 28(BX), Y5
+	VFMADD231PS  Y5, Y11, Y3
+	VBROADCASTSS 32(BX), Y5
+	VFMADD231PS  Y5, Y4, Y3
+	VCVTPS2DQ    Y3, Y3
+	VBROADCASTSS 48(BX), Y5
+	VBROADCASTSS 36(BX), Y6
+	VFMADD231PS  Y6, Y10, Y5
+	VBROADCASTSS 40(BX), Y6
+	VFMADD231PS  Y6, Y11, Y5
+	VBROADCASTSS 44(BX), Y6
+	VFMADD231PS  Y6, Y4, Y5
+	VCVTPS2DQ    Y5, Y5
+	VPACKSSDW    Y3, Y2, Y2
+	VPACKSSDW    Y5, Y5, Y5
+	VPACKUSWB    Y5, Y2, Y2
+	VPSHUFB      warpInterleave<>+0(SB), Y2, Y2
+	VMOVUPS      warpGrey<>+0(SB), Y3
+	VBLENDVPS    Y1, Y2, Y3, Y2
+	VPSHUFB      warpSqueeze<>+0(SB), Y2, Y2
+	VMOVUPS      warpJoin<>+0(SB), Y1
+	VPERMD       Y2, Y1, Y2
+	VMOVDQU      X2, (AX)
+	VEXTRACTI128 $0x01, Y2, X1
+	VMOVQ        X1, 16(AX)
+	VADDPS       warpEights<>+0(SB), Y0, Y0
+	ADDQ         $0x18, AX
+	SUBQ         $0x08, DX
+	JG           pixels
 	VZEROUPPER
 	RET
 

@@ -4,9 +4,11 @@ import (
 	"image"
 	"math"
 	"math/rand/v2"
+	"runtime"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -99,38 +101,34 @@ func (v view) appendTargets(targets []target, objects []dataset.Object) []target
 	return targets
 }
 
-// The three colours of a pixel ride in one integer, a lane each, so that one multiplication serves them all.
-const (
-	laneBits = 21
-	laneOnes = 1 | 1<<laneBits | 1<<(2*laneBits)
-)
-
-func lanes(pixel []byte) uint64 {
-	return uint64(pixel[0]) | uint64(pixel[1])<<laneBits | uint64(pixel[2])<<(2*laneBits)
+// fetch reads the part of img that is in view into the cache, row by row, which is far quicker than along slanting lines.
+func (v view) fetch(img *raster.Image) {
+	const cacheLine = 64
+	var corners []box.Point
+	for _, x := range []float32{float32(v.area.Min.X), float32(v.area.Max.X)} {
+		for _, y := range []float32{float32(v.area.Min.Y), float32(v.area.Max.Y)} {
+			corners = append(corners, box.Point{X: v.origin.X + x*v.across.X + y*v.down.X, Y: v.origin.Y + x*v.across.Y + y*v.down.Y})
+		}
+	}
+	b := box.Around(corners)
+	seen := image.Rect(int(b.X0), int(b.Y0), int(b.X1), int(b.Y1)).Intersect(image.Rect(0, 0, img.Width, img.Height))
+	var sum byte
+	for y := seen.Min.Y; y < seen.Max.Y; y++ {
+		for at, row := 3*seen.Min.X, img.Row(y); at < 3*seen.Max.X; at += cacheLine {
+			sum += row[at]
+		}
+	}
+	runtime.KeepAlive(sum)
 }
 
 // render resamples img into crop. What lies outside is mid-grey, which measures as zero, like the detector's padding.
-func (v view) render(crop, img *raster.Image, colours *palette) {
-	const point, weightBits = 20, 6 // binary places of positions and of bilinear weights
-	const one = 1 << weightBits
-	fixed := func(f float32) int { return int(math.Round(float64(f) * (1 << point))) }
-	stepX, stepY := fixed(v.across.X), fixed(v.across.Y)
+func (v view) render(crop, img *raster.Image, colours kernel.Palette) {
+	line := kernel.Warp{RGB: img.Pix, Width: img.Width, Height: img.Height, Stride: img.Stride, StepX: v.across.X, StepY: v.across.Y, Palette: colours}
+	v.fetch(img)
 	firstCol := float32(v.area.Min.X) + 0.5
 	for row := v.area.Min.Y; row < v.area.Max.Y; row++ {
-		line := crop.Row(row)[3*v.area.Min.X : 3*v.area.Max.X]
-		x := fixed(v.origin.X + firstCol*v.across.X + (float32(row)+0.5)*v.down.X - 0.5)
-		y := fixed(v.origin.Y + firstCol*v.across.Y + (float32(row)+0.5)*v.down.Y - 0.5)
-		for ; len(line) >= 3; line, x, y = line[3:], x+stepX, y+stepY {
-			left, top := x>>point, y>>point
-			if left < 0 || top < 0 || left >= img.Width-1 || top >= img.Height-1 {
-				line[0], line[1], line[2] = 128, 128, 128
-				continue
-			}
-			at := top*img.Stride + 3*left
-			upper, lower := img.Pix[at:at+6], img.Pix[at+img.Stride:at+img.Stride+6]
-			fx, fy := uint64(x>>(point-weightBits))%one, uint64(y>>(point-weightBits))%one
-			mixed := (lanes(upper)*(one-fx)+lanes(upper[3:])*fx)*(one-fy) + (lanes(lower)*(one-fx)+lanes(lower[3:])*fx)*fy
-			line[0], line[1], line[2] = colours.apply((mixed + laneOnes*one*one/2) >> (2 * weightBits))
-		}
+		line.X = v.origin.X + firstCol*v.across.X + (float32(row)+0.5)*v.down.X - 0.5
+		line.Y = v.origin.Y + firstCol*v.across.Y + (float32(row)+0.5)*v.down.Y - 0.5
+		kernel.Best().Warp(crop.Row(row)[3*v.area.Min.X:3*v.area.Max.X], &line)
 	}
 }

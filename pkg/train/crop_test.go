@@ -8,6 +8,7 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/dataset"
+	"github.com/sparsight/sparsight/pkg/kernel"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -20,7 +21,7 @@ func TestTargetsFollowThePixels(t *testing.T) {
 		}
 	}
 	object.Outline = []box.Point{{X: 280, Y: 290}, {X: 340, Y: 290}, {X: 340, Y: 310}, {X: 280, Y: 310}}
-	rng, unchanged := rand.New(rand.NewPCG(1, 2)), newPalette([3][3]float64{{1}, {1: 1}, {2: 1}}, 1, 0)
+	rng, unchanged := rand.New(rand.NewPCG(1, 2)), kernel.Palette{Tone: tone(1), Mix: [3][3]float32{{1}, {1: 1}, {2: 1}}}
 	for range 100 {
 		v, crop := randomView(rng, object.Box.Centre(), box.Point{X: 120, Y: 130}, true), raster.New(256, 256)
 		v.area = image.Rect(30, 20, 250, 240)
@@ -49,9 +50,14 @@ func TestMostlyHiddenObjectsAndCrowdsAreIgnored(t *testing.T) {
 	}
 }
 
-func TestPaletteClampsAndMixes(t *testing.T) {
-	p := newPalette([3][3]float64{{2, -1, 0}, {-1, 0.5, 0}, {0, 0, 1}}, 1, 5)
-	if r, g, b := p.apply(lanes([]byte{200, 100, 30})); r != 255 || g != 0 || b != 35 {
-		t.Fatalf("got %d %d %d, want 255 0 35", r, g, b)
+func TestToneIsCloseToAGamma(t *testing.T) {
+	for _, gamma := range []float64{0.8, 0.9, 1, 1.1, 1.25} {
+		weights := tone(gamma)
+		for v := 0.0; v < 256; v++ {
+			got := (float64(weights[0])+float64(weights[2])*v)*math.Sqrt(v) + float64(weights[1])*v
+			if want := 255 * math.Pow(v/255, gamma); math.Abs(got-want) > 4 {
+				t.Fatalf("gamma %v takes level %v to %.1f, not %.1f", gamma, v, got, want)
+			}
+		}
 	}
 }

@@ -85,22 +85,30 @@ func sized(scratch *[]float32, n int) []float32 {
 }
 
 // whiten returns Q such that x·Q is x after five Newton-Schulz steps. It iterates on the small matrix xᵀx,
-// which for a 3×3 filter takes under half the work of iterating on x.
+// which for a 3×3 filter takes under half the work of iterating on x. That squares the range of the singular values,
+// which bfloat16 could not hold.
 func whiten(x []float32, rows, cols int, scratch []float32) []float32 {
 	const a, b, c, steps = 3.4445, -4.7750, 2.0315, 5
 	size := cols * cols
 	gram, q, factor, spare := scratch[:size], scratch[size:2*size], scratch[2*size:3*size], scratch[3*size:4*size]
-	product := func(out, left, right []float32) {
-		kernel.Best().Multiply(&kernel.Product{M: cols, N: cols, K: cols, A: left, ARow: cols, ACol: 1, B: right, BRow: cols, C: out, CRow: cols})
+	kernels := kernel.Best()
+	product := func(out, left, right []float32) *kernel.Product {
+		return &kernel.Product{M: cols, N: cols, K: cols, A: left, ARow: cols, ACol: 1, B: right, BRow: cols, C: out, CRow: cols}
 	}
-	kernel.Best().Multiply(&kernel.Product{M: cols, N: cols, K: rows, A: x, ARow: 1, ACol: cols, B: x, BRow: cols, C: gram, CRow: cols})
+	const panel = 128 // rows of x that stay in the cache
+	clear(gram)
+	for row := 0; row < rows; row += panel {
+		part := product(gram, x[row*cols:], x[row*cols:])
+		part.K, part.ARow, part.ACol, part.Addend = min(panel, rows-row), 1, cols, gram
+		kernels.MultiplySymmetric(part)
+	}
 	trace := 1e-30
 	for i := range cols {
 		trace += float64(gram[i*cols+i])
 	}
 	mix(gram, gram, float32(1/trace), nil, 0)
 	for step := range steps {
-		product(factor, gram, gram)
+		kernels.MultiplySymmetric(product(factor, gram, gram))
 		mix(factor, factor, c, gram, b)
 		for i := range cols {
 			factor[i*cols+i] += a
@@ -108,12 +116,12 @@ func whiten(x []float32, rows, cols int, scratch []float32) []float32 {
 		if step == 0 {
 			mix(q, factor, float32(1/math.Sqrt(trace)), nil, 0)
 		} else {
-			product(spare, q, factor)
+			kernels.Multiply(product(spare, q, factor)) // rounding has left these two too far from commuting
 			q, spare = spare, q
 		}
 		if step < steps-1 {
-			product(spare, factor, gram)
-			product(gram, spare, factor)
+			kernels.MultiplySymmetric(product(spare, factor, gram))
+			kernels.MultiplySymmetric(product(gram, spare, factor))
 		}
 	}
 	return q

@@ -37,6 +37,23 @@ func TestWhitenBringsSingularValuesNearOne(t *testing.T) {
 	}
 }
 
+// Rounding errors in the directions that a gradient lacks are what the iteration amplifies most.
+func TestWhitenIsStableAtLowRank(t *testing.T) {
+	const rows, cols, rank = 300, 160, 3
+	x := nn.NewTensor(nn.Shape{1, 1, rows, cols})
+	nn.Normal(1)(x, rand.New(rand.NewPCG(1, 2)))
+	for i := rank * cols; i < len(x.Data); i++ {
+		x.Data[i] = x.Data[i-rank*cols]
+	}
+	var whitened mat.Dense
+	whitened.Mul(dense(x.Data, rows, cols), dense(whiten(x.Data, rows, cols, make([]float32, 4*cols*cols)), cols, cols))
+	var svd mat.SVD
+	svd.Factorize(&whitened, mat.SVDNone)
+	if v := svd.Values(nil); !(v[0] < 1.25 && v[rank-1] > 0.6 && v[rank] < 0.01) {
+		t.Fatalf("singular values %v", v[:rank+1])
+	}
+}
+
 func TestOrthonormaliseRepairsASmallStep(t *testing.T) {
 	const rows, area = 20, 64
 	m := nn.NewTensor(nn.Shape{1, 1, rows, area})

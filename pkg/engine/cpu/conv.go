@@ -22,11 +22,13 @@ func (p *plan) convolve(out, x, filter nn.Tensor, spectrum []float32, stride int
 
 func (p *plan) convolveDirectly(out, x, filter nn.Tensor, stride int, after epilogue) {
 	depth, channels := p.words(filter.Shape.Pixels()), out.Shape.Channels()
+	w := windows{x, filter.Shape[0], stride}
 	weights := p.rightOperand(&p.pairs, filter.Data, channels)
 	p.team.Spans(out.Shape.Pixels(), panelPixels, func(worker, start, end int) {
 		p.kernels.Multiply(&kernel.Product{
-			M: end - start, N: channels, K: depth, Paired: p.paired,
-			A: p.patchRows(&p.workers[worker], windows{x, filter.Shape[0], stride}, start, end), ARow: depth, ACol: 1,
+			Ahead: w.under(end, end+panelPixels),
+			M:     end - start, N: channels, K: depth, Paired: p.paired,
+			A: p.patchRows(&p.workers[worker], w, start, end), ARow: depth, ACol: 1,
 			B: weights, BRow: channels, C: out.Data[start*channels:], CRow: channels,
 			Bias: after.bias, Addend: from(after.addend, start*channels), ReLU: after.relu,
 		})
@@ -40,6 +42,12 @@ type windows struct {
 }
 
 func (w *windows) depth() int { return w.size * w.size * w.x.Shape.Channels() }
+
+// under returns about the part of x that output pixels [start, end) read, as far as there is any.
+func (w *windows) under(start, end int) []float32 {
+	edge := func(pixel int) int { return min(pixel*w.stride*w.stride*w.x.Shape.Channels(), len(w.x.Data)) }
+	return w.x.Data[edge(start):edge(end)]
+}
 
 // rows returns a row for each output pixel in [start, end), holding its window. Spare must have room for them.
 func (w *windows) rows(spare []float32, start, end int) []float32 {
@@ -76,7 +84,7 @@ func (p *plan) patchRows(scratch *buffer, w windows, start, end int) []float32 {
 func (p *plan) overPixels(scratch *buffer, w windows, grad nn.Tensor, start, end int) kernel.Product {
 	depth, channels := w.depth(), grad.Shape.Channels()
 	product := kernel.Product{
-		M: depth, N: channels, K: p.words(end - start), Paired: p.paired,
+		M: depth, N: channels, K: p.words(end - start), Paired: p.paired, Ahead: w.under(end, 2*end-start),
 		ARow: 1, ACol: depth, B: grad.Data[start*channels : end*channels], BRow: channels,
 	}
 	if !p.paired {

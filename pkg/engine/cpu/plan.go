@@ -93,7 +93,11 @@ func (p *plan) Resize(inputs ...nn.Shape) error {
 		return err
 	}
 	clear(p.tensors)
+	grows := layout.Size > cap(p.arena)
 	arena := p.arena.sized(layout.Size)
+	if training := len(p.program.Stages) > 1; grows && training { // huge pages are slow to come by, and only a long run repays that
+		preferHugePages(arena)
+	}
 	for slot, info := range p.program.Slots {
 		p.tensors[slot] = info.Weight
 		if at, shape := layout.Offsets[slot], layout.Shapes[slot]; at >= 0 {

@@ -11,8 +11,8 @@ const (
 	patchSide = 6
 	points    = patchSide * patchSide
 
-	groupTiles = 36  // a worker's tiles at a time: their planes stay in its own cache
-	partTiles  = 256 // tiles summed into a filter's gradient at a time
+	groupTiles = 24  // a worker's tiles at a time: their planes stay in its own cache
+	partTiles  = 128 // tiles summed into a filter's gradient at a time
 )
 
 func usesWinograd(size, stride int) bool { return size == 3 && stride == 1 }
@@ -63,6 +63,17 @@ func (t *tiling) square(tile, margin int) kernel.Square {
 	}
 }
 
+// rowsOf returns the whole rows of pixels that tiles [start, end) lie in, as far as there are any.
+func (t *tiling) rowsOf(start, end int) []float32 {
+	edge := func(tile int) int { return min(t.index(t.corner(tile)), len(t.Data)) }
+	return t.Data[edge(start/t.cols*t.cols):edge(ceilDiv(end, t.cols)*t.cols)]
+}
+
+// piece returns the i-th of n equal pieces.
+func piece(values []float32, i, n int) []float32 {
+	return values[i*len(values)/n : (i+1)*len(values)/n]
+}
+
 func denseSquare(data []float32, side, width int) kernel.Square {
 	return kernel.Square{Data: data, Row: side * width, Col: width}
 }
@@ -111,9 +122,11 @@ func (p *plan) winograd(out, x nn.Tensor, spectrum []float32, after epilogue) {
 				p.kernels.Transform(kernel.WinogradInput, patches.square(tile-start), source.square(tile, 1), inputs)
 			}
 		}
+		ahead := [2][]float32{target.rowsOf(start, end), source.rowsOf(end, end+group)}
 		for point := range points {
 			p.kernels.Multiply(&kernel.Product{
-				M: end - start, N: outputs, K: depth, Paired: p.paired, A: patches.plane(point), ARow: depth, ACol: 1,
+				Ahead: piece(ahead[2*point/points], point%(points/2), points/2),
+				M:     end - start, N: outputs, K: depth, Paired: p.paired, A: patches.plane(point), ARow: depth, ACol: 1,
 				B: filter.plane(point), BRow: outputs, C: products.plane(point), CRow: outputs,
 			})
 		}
@@ -193,9 +206,11 @@ func (p *plan) winogradFilterGradient(out, x, grad nn.Tensor) {
 		patches := planes{grads.plane(points), patchStride, width}
 		p.transformTiles(kernel.WinogradInput, patches, source, channel, 1, start, end)
 		p.transformTiles(kernel.WinogradOutputGradient, grads, gradient, 0, 0, start, end)
+		ahead := source.rowsOf(end, end+part)
 		for point := range points {
 			p.kernels.Multiply(&kernel.Product{
-				M: width, N: outputs, K: rows, Paired: p.paired, A: patches.plane(point), ARow: 1, ACol: width,
+				Ahead: piece(ahead, point, points),
+				M:     width, N: outputs, K: rows, Paired: p.paired, A: patches.plane(point), ARow: 1, ACol: width,
 				B: grads.plane(point), BRow: outputs, C: sums.plane(point), CRow: outputs,
 			})
 		}

@@ -15,13 +15,15 @@ const tileRows, shortRows = 6, 4
 // Its operands are "F32", or pairs of "BF16".
 func gemm(t target, vectors int, operands string) {
 	function(fmt.Sprintf("gemm%sTile%dx%d%s", operands, tileRows, vectors*t.lanes, t.name),
-		"func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, floor float32)")
+		"func(a, b, c, bias, addend *float32, m, k, aRow, aCol, bRow, cRow int, ahead *float32, aheadAt, aheadStep int, floor float32)")
 	multiplyAdd := func(a, b, sum operand.Op) { VFMADD231PS(a, b, sum) }
 	if operands == "BF16" {
 		multiplyAdd = dotPairs
 	}
 	firstRow := GP64()
 	XORQ(firstRow, firstRow)
+	ahead := argument("ahead")
+	ADDQ(slot("aheadAt"), ahead)
 	Label("next")
 	left := copyOf(slot("m"))
 	SUBQ(firstRow, left)
@@ -30,15 +32,15 @@ func gemm(t target, vectors int, operands string) {
 	JLE(operand.LabelRef("short"))
 	CMPQ(left, operand.Imm(2*shortRows))
 	JE(operand.LabelRef("short"))
-	gemmTile(t, tileRows, vectors, firstRow, multiplyAdd)
+	gemmTile(t, tileRows, vectors, firstRow, ahead, multiplyAdd)
 	Label("short")
-	gemmTile(t, shortRows, vectors, firstRow, multiplyAdd)
+	gemmTile(t, shortRows, vectors, firstRow, ahead, multiplyAdd)
 	Label("done")
 	finish()
 }
 
 // gemmTile emits one tile. Rows past m alias the last one, so they need no code of their own and touch nothing outside.
-func gemmTile(t target, height, vectors int, firstRow reg.Register, multiplyAdd func(a, b, sum operand.Op)) {
+func gemmTile(t target, height, vectors int, firstRow, ahead reg.Register, multiplyAdd func(a, b, sum operand.Op)) {
 	label := func(name string) string { return fmt.Sprint(name, height) }
 	rowPointer := func(base, stride string, row int) reg.GPVirtual {
 		p, last := GP64(), copyOf(slot("m"))
@@ -84,6 +86,8 @@ func gemmTile(t target, height, vectors int, firstRow reg.Register, multiplyAdd 
 			multiplyAdd(w, a, sums[row][v])
 		}
 	}
+	PREFETCHT1(operand.Mem{Base: ahead})
+	ADDQ(slot("aheadStep"), ahead)
 	ADDQ(aCol, column)
 	ADDQ(bRow, b)
 	DECQ(left)

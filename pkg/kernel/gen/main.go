@@ -73,6 +73,7 @@ func main() {
 		gemm(avx512, vectors, "BF16")
 	}
 	transpose(avx2)
+	warp(avx2)
 	weights, pairs := newConstantPool(), newPairer()
 	narrow(avx512)
 	pairs.pairRows(avx512)
