@@ -14,18 +14,19 @@ type code struct {
 	top   uint8
 }
 
-// quietest is the least range that a channel gets, as a share of the median one.
-const quietest = 1. / 16
+// headroom is for values beyond those that calibration saw. Cutting them off costs more than coarser steps do.
+const headroom = 1.2
 
-// newCode spreads the bytes evenly over each channel's range. A channel that calibration saw little of gets some room.
+// newCode spreads the bytes evenly over each channel's range. That is at least the median channel's, since one that
+// was quiet in calibration may not always be.
 func newCode(low, high []float32, top uint8) *code {
 	c := &code{make([]float32, len(low)), make([]uint8, len(low)), top}
 	for i := range low {
 		c.steps[i] = max(high[i], 0) - min(low[i], 0)
 	}
-	least := max(slices.Sorted(slices.Values(c.steps))[len(low)/2]*quietest, 1e-12)
+	least := max(slices.Sorted(slices.Values(c.steps))[len(low)/2], 1e-12)
 	for i, width := range c.steps {
-		c.steps[i] = max(width, least) / float32(top)
+		c.steps[i] = max(width, least) * headroom / float32(top)
 		if low[i] < 0 {
 			c.zeros[i] = uint8(math.Round(float64(top) * float64(-low[i]/width)))
 		}

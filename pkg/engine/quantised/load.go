@@ -174,6 +174,8 @@ func (l *loader) addConvolution(step *engine.Step, filter nn.Tensor, stride int,
 		c.addend = &l.tensors[slot]
 		after.addend, next.reads = c.addend.code, append(next.reads, c.addend)
 	}
+	// Nothing averages out the errors of the last layer.
+	fine := l.program.Slots[step.Out].Output && c.size == 1 && filter.Shape[2] <= integer.MaxFineInputs
 	var result *code
 	if l.add(next); next.bytes {
 		result = l.encode(step.Out)
@@ -183,6 +185,7 @@ func (l *loader) addConvolution(step *engine.Step, filter nn.Tensor, stride int,
 	l.chores = append(l.chores, func() {
 		c.filter = l.kernels.NewFilter(&integer.Weights{
 			Size: c.size, Outputs: filter.Shape.Channels(), Values: filter.Data, Steps: c.in.code.steps, Zeros: c.in.code.zeros, Paired: paired,
+			Fine: fine,
 		})
 		after.scale = c.filter.Steps
 		c.finish = l.finish(after, step.Out, result)

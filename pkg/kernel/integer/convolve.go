@@ -56,8 +56,12 @@ func (s *Set) Convolve(c *Convolution) {
 	upper.addresses(c.Pixels*len(f.Steps) - 1)
 	lower.addresses(c.Pixels*len(f.Steps) - 1)
 	if !f.paired {
-		_ = c.X[(f.rows-1)*c.XRow+(c.Pixels-1)*c.XStep+f.depth-1]
-		s.strips(c, c.X, c.XRow, 0, c.Pixels)
+		xRow := c.XRow
+		if f.fine {
+			xRow = 0
+		}
+		_ = c.X[(f.rows-1)*xRow+(c.Pixels-1)*c.XStep+f.depth-1]
+		s.strips(c, c.X, xRow, 0, c.Pixels)
 		return
 	}
 	lastRow := 3 * c.XRow

@@ -12,6 +12,10 @@ const (
 	MaxDepth = 1 << 15
 	// PairedTop is the largest input byte of a paired filter.
 	PairedTop = 127
+	// fineParts is how many bytes add up to a fine weight.
+	fineParts = 4
+	// MaxFineInputs is MaxDepth for a fine filter.
+	MaxFineInputs = MaxDepth / fineParts
 )
 
 // Weights is a convolution's filter, with what the bytes of its input stand for: (byte − Zeros[c])·Steps[c].
@@ -23,6 +27,8 @@ type Weights struct {
 	// Paired makes two rows at once, by Winograd's F(2, 3) down the columns, in two thirds of the products.
 	// It is for a 3×3 filter of stride 1, whose input has 7 bits so that sums and differences of rows fit in 8.
 	Paired bool
+	// Fine gives the weights of a 1×1 filter two more bits, at four times the cost.
+	Fine bool
 }
 
 // Filter is Weights in 8 bits.
@@ -31,7 +37,7 @@ type Filter struct {
 	Steps []float32
 
 	inputs, rows, depth int // depth is the bytes under one row
-	paired              bool
+	paired, fine        bool
 	packed              []int8 // panels × rows × groups × Panel × group
 	offsets             []offsets
 }
@@ -42,23 +48,27 @@ type offsets [2][Panel]int32
 // NewFilter rounds and packs a filter for this set.
 func (s *Set) NewFilter(w *Weights) *Filter {
 	inputs := len(w.Steps)
-	if w.Size*w.Size*inputs > MaxDepth || inputs%Panel != 0 || w.Outputs%Panel != 0 || w.Paired && w.Size != 3 {
+	if w.Size*w.Size*inputs > MaxDepth || inputs%Panel != 0 || w.Outputs%Panel != 0 || w.Paired && w.Size != 3 || w.Fine && (w.Size != 1 || inputs > MaxFineInputs) {
 		panic("integer: bad filter dimensions")
 	}
 	f := &Filter{
 		Steps: make([]float32, w.Outputs), offsets: make([]offsets, w.Outputs/Panel),
-		inputs: inputs, rows: w.Size, depth: w.Size * inputs, paired: w.Paired,
+		inputs: inputs, rows: w.Size, depth: w.Size * inputs, paired: w.Paired, fine: w.Fine,
 	}
-	if w.Paired {
+	limit := float32(reach)
+	switch {
+	case w.Paired:
 		f.rows = 4
+	case w.Fine:
+		f.rows, limit = fineParts, fineParts*reach
 	}
 	f.packed = make([]int8, f.rows*f.depth*w.Outputs)
 	for p := range f.offsets {
 		var inverse [Panel]float32
 		for i, widest := range w.widest(p) {
-			f.Steps[p*Panel+i] = widest / reach
+			f.Steps[p*Panel+i] = widest / limit
 			if widest > 1e-30 {
-				inverse[i] = reach / widest
+				inverse[i] = limit / widest
 			}
 		}
 		if w.Paired {
@@ -70,9 +80,6 @@ func (s *Set) NewFilter(w *Weights) *Filter {
 	}
 	return f
 }
-
-// Paired reports whether the filter makes two rows at once.
-func (f *Filter) Paired() bool { return f.paired }
 
 func (f *Filter) panelBytes() int { return f.rows * f.depth * Panel }
 
@@ -131,8 +138,11 @@ func (f *Filter) slots(k, panel int) *[(Panel-1)*group + 1]int8 {
 func (f *Filter) pack(w *Weights, panel int, inverse *[Panel]float32) {
 	for k := range f.rows * f.depth {
 		step, slots := w.Steps[k%f.inputs], f.slots(k, panel)
-		for i, v := range w.at(k, panel) {
+		for i, v := range w.at(k%(w.Size*f.depth), panel) {
 			whole, _ := nearest(v * step * inverse[i])
+			if f.fine { // each row, over the same input, takes a share
+				whole = (whole+fineParts*128+int32(k/f.depth))/fineParts - 128
+			}
 			slots[i*group] = int8(whole)
 		}
 	}

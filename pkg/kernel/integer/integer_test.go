@@ -53,6 +53,7 @@ func TestConvolveIsExact(t *testing.T) {
 			pixels += 2 * pairedPixels
 		}
 		w, finish := wholeWeights(rng, size, inputs, outputs, paired, top), randomFinish(rng, outputs, 3e-3, uint8(127+128*rng.IntN(2)))
+		w.Fine = size == 1 && rng.IntN(2) == 0
 		xRow := ((pixels-1)*stride + size) * inputs
 		x := filled((size+rows-1)*xRow, func() byte { return byte(min(rng.IntN(2*top), top)) })
 		wide, count := rng.IntN(3) == 0, pixels*outputs
@@ -63,6 +64,9 @@ func TestConvolveIsExact(t *testing.T) {
 			for k := range size * size * inputs {
 				value := x[(row+k/(size*inputs))*xRow+pixel*stride*inputs+k%(size*inputs)]
 				sum += (int(value) - int(w.Zeros[k%inputs])) * int(w.Values[k*outputs+o])
+			}
+			if w.Fine {
+				sum *= fineParts
 			}
 			if len(addend) > 0 {
 				extra = addend[at]
