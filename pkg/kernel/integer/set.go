@@ -4,6 +4,7 @@
 package integer
 
 //go:generate go run -C ../gen ./integer -out ../integer/kernels_amd64.s -stubs ../integer/kernels_amd64.go -pkg integer
+//go:generate go run -C ../gen ./integer/neon ../integer
 
 import "slices"
 
