@@ -12,6 +12,8 @@ type Detection struct {
 	Box   Box
 	Class int
 	Score float32
+	// Oriented is the smallest rectangle round the object, or zero if the model knows only its upright box.
+	Oriented Oriented
 }
 
 // Width is negative if the box is inverted.

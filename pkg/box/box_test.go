@@ -45,7 +45,8 @@ func (m *Merger) keep(d []Detection, maxIoU float32) []Detection {
 
 func TestSuppressedBoxesSuppressNothing(t *testing.T) {
 	d := []Detection{
-		{Box{6, 0, 16, 10}, 0, 0.7}, {Box{3, 0, 13, 10}, 0, 0.8}, {Box{0, 0, 10, 10}, 0, 0.9}, {Box{0, 0, 10, 10}, 1, 0.7},
+		{Box: Box{6, 0, 16, 10}, Score: 0.7}, {Box: Box{3, 0, 13, 10}, Score: 0.8},
+		{Box: Box{0, 0, 10, 10}, Score: 0.9}, {Box: Box{0, 0, 10, 10}, Class: 1, Score: 0.7},
 	}
 	if got := new(Merger).keep(d, 0.5); !slices.Equal(got, []Detection{d[2], d[0], d[3]}) {
 		t.Errorf("got %v", got)
@@ -56,7 +57,7 @@ func suppressSlowly(d []Detection, maxIoU float32) (kept []Detection) {
 	d = slices.Clone(d)
 	slices.SortStableFunc(d, func(a, b Detection) int { return cmp.Compare(b.Score, a.Score) })
 	for _, c := range d {
-		if !slices.ContainsFunc(kept, func(k Detection) bool { return k.Class == c.Class && IoU(c.Box, k.Box) > maxIoU }) {
+		if !slices.ContainsFunc(kept, func(k Detection) bool { return k.Class == c.Class && repeats(&c, &k, maxIoU) }) {
 			kept = append(kept, c)
 		}
 	}
@@ -72,7 +73,10 @@ func candidates(random *rand.Rand, count int, side float32) []Detection {
 			x, y, size = (random.Float32()-0.5)*side, (random.Float32()-0.5)*side, float32(math.Exp2(1+7*random.Float64()))
 		}
 		reach := func() float32 { return float32(int(size * (0.2 + 0.5*random.Float32()))) }
-		d[i] = Detection{Box{x - reach(), y - reach(), x + reach(), y + reach()}, random.IntN(2), float32(random.IntN(50))}
+		d[i] = Detection{Box: Box{x - reach(), y - reach(), x + reach(), y + reach()}, Class: random.IntN(2), Score: float32(random.IntN(50))}
+		if i%3 > 0 {
+			d[i].Oriented = Oriented{d[i].Box.Centre(), size, reach(), 7 * random.Float32()}
+		}
 	}
 	return d
 }

@@ -34,9 +34,61 @@ func SmallestAround(points []Point) Oriented {
 // Centre is the middle of the box.
 func (b Box) Centre() Point { return Point{(b.X0 + b.X1) / 2, (b.Y0 + b.Y1) / 2} }
 
-// Corners returns the rectangle's corners in order round it.
+// Corners returns the box's corners, clockwise in the image from the top left.
+func (b Box) Corners() [4]Point {
+	return [4]Point{{b.X0, b.Y0}, {b.X1, b.Y0}, {b.X1, b.Y1}, {b.X0, b.Y1}}
+}
+
+// Oriented is the same rectangle, at an angle of 0.
+func (b Box) Oriented() Oriented { return Oriented{b.Centre(), b.Width(), b.Height(), 0} }
+
+// Rectangle is the oriented box, or failing that the upright one.
+func (d Detection) Rectangle() Oriented {
+	if d.Oriented.Area() > 0 {
+		return d.Oriented
+	}
+	return d.Box.Oriented()
+}
+
+// Polygon lists the x and y of the oriented box's corners, or is nil if there is none.
+func (d Detection) Polygon() []float32 {
+	if d.Oriented.Area() == 0 {
+		return nil
+	}
+	c := d.Oriented.Corners()
+	return []float32{c[0].X, c[0].Y, c[1].X, c[1].Y, c[2].X, c[2].Y, c[3].X, c[3].Y}
+}
+
+// Scaled returns the detection as it lies in an image that is so many times the size.
+func (d Detection) Scaled(by float32) Detection {
+	o := d.Oriented
+	d.Box, d.Oriented = Box{}.plus(d.Box, by), Oriented{Point{by * o.Centre.X, by * o.Centre.Y}, by * o.Length, by * o.Width, o.Angle}
+	return d
+}
+
+// Area is 0 unless both sides are positive.
+func (o Oriented) Area() float64 {
+	if o.Length > 0 && o.Width > 0 {
+		return float64(o.Length) * float64(o.Width)
+	}
+	return 0
+}
+
+// facing describes the same rectangle by the one of its four headings that is nearest to angle.
+func (o Oriented) facing(angle float32) Oriented {
+	quarters := math.Floor(float64(angle-o.Angle)/(math.Pi/2) + 0.5)
+	if o.Angle += float32(quarters * (math.Pi / 2)); int(quarters)%2 != 0 {
+		o.Length, o.Width = o.Width, o.Length
+	}
+	return o
+}
+
+// Corners returns the rectangle's corners, clockwise in the image. The first two are the ends of a long side.
 func (o Oriented) Corners() (corners [4]Point) {
 	sin, cos := math.Sincos(float64(o.Angle))
+	if o.Width > o.Length {
+		o.Length, o.Width, sin, cos = o.Width, o.Length, cos, -sin
+	}
 	for i, sign := range [4]Point{{-1, -1}, {1, -1}, {1, 1}, {-1, 1}} {
 		offset := Point{sign.X * o.Length / 2, sign.Y * o.Width / 2}.turned(float32(sin), float32(cos))
 		corners[i] = Point{o.Centre.X + offset.X, o.Centre.Y + offset.Y}

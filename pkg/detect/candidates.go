@@ -12,22 +12,22 @@ import (
 
 // candidates gathers a frame's boxes before suppression.
 type candidates struct {
-	classes            int
+	oriented           []bool // for each class
 	minScore, minLogit float32
 	nodata             *frame.Nodata
 	limit              int
 	found              []box.Detection // at most one over the limit
 }
 
-func (c *candidates) reset(classes int, minScore float32, nodata *frame.Nodata, limit int) {
+func (c *candidates) reset(oriented []bool, minScore float32, nodata *frame.Nodata, limit int) {
 	// Logits spare most places an exponential; the slack leaves the last word to the score itself.
 	minLogit := float32(math.Log(float64(max(minScore, 0))/(1-float64(min(minScore, 0.999))))) - 0.01
-	*c = candidates{classes: classes, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit, found: c.found[:0]}
+	*c = candidates{oriented: oriented, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit, found: c.found[:0]}
 }
 
 // add takes the prediction at a cell of the frame.
 func (c *candidates) add(p model.Prediction, level int, cell image.Point) {
-	for class, logit := range p.Logits(c.classes) {
+	for class, logit := range p.Logits(len(c.oriented)) {
 		if logit < c.minLogit {
 			continue
 		}
@@ -37,7 +37,11 @@ func (c *candidates) add(p model.Prediction, level int, cell image.Point) {
 			if c.nodata != nil && c.onNodata(anchor, b) {
 				return
 			}
-			c.found = append(c.found, box.Detection{Box: b, Class: class, Score: score})
+			d := box.Detection{Box: b, Class: class, Score: score}
+			if c.oriented[class] {
+				d.Oriented = p.Orientation().Rectangle(b)
+			}
+			c.found = append(c.found, d)
 		}
 	}
 }
@@ -71,7 +75,7 @@ func (c *candidates) addMap(predictions nn.Tensor, level int, w window) error {
 				sum += v
 			}
 			promising := false
-			for _, logit := range p.Logits(c.classes) {
+			for _, logit := range p.Logits(len(c.oriented)) {
 				sum, promising = sum+logit, promising || logit >= c.minLogit
 			}
 			if poison += sum * 0; promising {

@@ -42,6 +42,7 @@ var ErrTooMany = fmt.Errorf("%w: too many candidate boxes", frame.ErrTooLarge)
 // others use the network, and on a GPU, those that wait for it then go through together.
 type Detector struct {
 	model    *model.Model
+	oriented []bool
 	network  model.Network
 	plan     engine.Plan
 	turn     chan struct{}  // held while the plan is in use
@@ -77,7 +78,7 @@ func NewIn(numbers engine.Numbers, m *model.Model, backend engine.Backend) (*Det
 	if err != nil {
 		return nil, err
 	}
-	d := &Detector{model: m, network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates}
+	d := &Detector{model: m, oriented: m.Oriented(), network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates}
 	d.searches.New = func() any { return new(search) }
 	switch plan := plan.(type) {
 	case engine.Skipper:
@@ -154,7 +155,7 @@ type search struct {
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
 // It decodes a window at a time, so that memory does not grow with the frame's bytes.
 func (d *Detector) search(ctx context.Context, s *search, side int, minScore float32, progress func(frame.Progress)) error {
-	s.reset(len(d.model.Classes), minScore, s.decoder.Nodata(&s.nodataMap), d.maxCandidates)
+	s.reset(d.oriented, minScore, s.decoder.Nodata(&s.nodataMap), d.maxCandidates)
 	all := slices.DeleteFunc(s.cutter.windows(s.decoder.Bounds().Size(), side, d.model.Alignment()), func(w window) bool { return s.nodata.Share(w.owned) == 1 })
 	for done := 0; ; done++ {
 		if progress != nil {

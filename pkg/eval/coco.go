@@ -13,6 +13,7 @@ type cocoResult struct {
 	CategoryID int64           `json:"category_id"`
 	Box        [4]float64      `json:"bbox"` // Unrounded, so that another scorer sees the same overlaps.
 	Score      float32         `json:"score"`
+	Polygons   [][]float32     `json:"segmentation,omitempty"`
 }
 
 // WriteCOCO writes the detections as a COCO results file with the set's own ids, including those past MaxDetections.
@@ -28,8 +29,12 @@ func (s *Scorer) WriteCOCO(w io.Writer) error {
 		}
 		for _, d := range result.found {
 			width, height := size(d.Box)
+			var polygons [][]float32
+			if polygon := d.Polygon(); polygon != nil {
+				polygons = append(polygons, polygon)
+			}
 			results = append(results, cocoResult{
-				ImageID: id, CategoryID: s.set.CategoryIDs[d.Class], Score: d.Score,
+				ImageID: id, CategoryID: s.set.CategoryIDs[d.Class], Score: d.Score, Polygons: polygons,
 				Box: [4]float64{float64(d.Box.X0), float64(d.Box.Y0), width, height},
 			})
 		}

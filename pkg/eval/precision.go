@@ -22,37 +22,38 @@ type verdict uint8
 const (
 	falseAlarm verdict = iota
 	hit
-	inCrowd // Counts neither way.
+	ignored // Counts neither way.
 )
 
-// outcome is a detection's verdict at each threshold.
+// outcome is a detection's verdict at each of COCO's thresholds, and by VOC's rules.
 type outcome struct {
 	score    float32
 	verdicts [thresholds]verdict
+	voc      verdict
 }
 
 // target is a labelled object, and the thresholds at which a better detection has claimed it.
 type target struct {
-	box     box.Box
-	crowd   bool
-	single  bool // A crowd of one, a difficult object, which excuses only detections of itself.
-	claimed [thresholds]bool
+	box        box.Box
+	rectangle  box.Oriented // Set only when oriented boxes are scored.
+	crowd      bool
+	single     bool // A crowd of one, a difficult object, which excuses only detections of itself.
+	claimed    [thresholds]bool
+	claimedVOC bool
 }
 
-// match gives d the free object that it overlaps most (the last of equals), or failing that a crowd, as
+// match gives a detection the free object that it overlaps most (the last of equals), or failing that a crowd, as
 // COCOeval.evaluateImg does. Detections must come best first.
-func match(d box.Detection, targets []target) outcome {
-	result := outcome{score: d.Score}
+func match(overlaps []float64, targets []target) (verdicts [thresholds]verdict) {
 	var best [thresholds]struct {
 		target *target
 		iou    float64
 	}
-	for i := range targets {
+	for i, iou := range overlaps {
 		candidate := &targets[i]
-		iou := overlap(d.Box, candidate)
 		for t := 0; t < thresholds && iou >= threshold(t); t++ {
 			if candidate.crowd {
-				result.verdicts[t] = inCrowd
+				verdicts[t] = ignored
 			} else if !candidate.claimed[t] && iou >= best[t].iou {
 				best[t].target, best[t].iou = candidate, iou
 			}
@@ -60,22 +61,28 @@ func match(d box.Detection, targets []target) outcome {
 	}
 	for t, b := range best {
 		if b.target != nil {
-			b.target.claimed[t], result.verdicts[t] = true, hit
+			b.target.claimed[t], verdicts[t] = true, hit
 		}
 	}
-	return result
+	return verdicts
 }
 
 // overlap is IoU in float64 or, for a crowd, the share of the detection that lies in it.
-func overlap(found box.Box, t *target) float64 {
-	shared := area(found.Intersect(t.box))
+func (t *target) overlap(d *box.Detection, oriented bool) float64 {
+	var shared, found, labelled float64
+	if oriented {
+		r := d.Rectangle()
+		shared, found, labelled = r.Shared(t.rectangle), r.Area(), t.rectangle.Area()
+	} else {
+		shared, found, labelled = area(d.Box.Intersect(t.box)), area(d.Box), area(t.box)
+	}
 	if shared == 0 {
 		return 0
 	}
 	if t.crowd && !t.single {
-		return shared / area(found)
+		return shared / found
 	}
-	return shared / (area(found) + area(t.box) - shared)
+	return shared / (found + labelled - shared)
 }
 
 func size(b box.Box) (width, height float64) {
@@ -87,43 +94,50 @@ func area(b box.Box) float64 {
 	return float64(width * height) // The conversion forbids a fused multiply-add, so arm64 rounds alike.
 }
 
-// averagePrecisions returns one class's AP at IoU 0.5 and its mean over all thresholds. It sorts outcomes.
-func averagePrecisions(outcomes []outcome, objects int) (ap50, mean float64) {
+// averagePrecisions scores one class. It sorts outcomes.
+func averagePrecisions(outcomes []outcome, objects int) (class ClassReport) {
 	slices.SortStableFunc(outcomes, func(a, b outcome) int { return cmp.Compare(b.score, a.score) })
 	var sum float64
 	for t := range thresholds {
-		ap := averagePrecision(outcomes, t, objects)
+		ap := sampled(envelope(outcomes, func(o *outcome) verdict { return o.verdicts[t] }), objects, recallPoints)
 		if sum += ap; t == 0 {
-			ap50 = ap
+			class.AP50 = ap
 		}
 	}
-	return ap50, sum / thresholds
+	class.Objects, class.AP5095 = objects, sum/thresholds
+	class.VOC07, class.VOC12 = vocPrecisions(outcomes, objects)
+	return class
 }
 
-// averagePrecision is the mean, over the recall points, of the best precision at that recall or more (COCOeval.accumulate).
-func averagePrecision(ranked []outcome, t, objects int) float64 {
-	var precision []float64 // At each hit; it only falls in between.
+// envelope gives, for each hit, the best precision at its recall or more. Precision only falls in between.
+func envelope(ranked []outcome, judge func(*outcome) verdict) (precision []float64) {
 	counted := 0
-	for _, o := range ranked {
-		if o.verdicts[t] != inCrowd {
+	for i := range ranked {
+		v := judge(&ranked[i])
+		if v != ignored {
 			counted++
 		}
-		if o.verdicts[t] == hit {
+		if v == hit {
 			precision = append(precision, float64(len(precision)+1)/float64(counted))
 		}
 	}
 	for i := len(precision) - 1; i > 0; i-- {
 		precision[i-1] = max(precision[i-1], precision[i])
 	}
-	sum, i := 0.0, 0
-	for point := range recallPoints {
-		// A product, as in numpy's linspace: 35 × 0.01 is just over 0.35.
-		for i < len(precision) && float64(i+1)/float64(objects) < float64(point)*0.01 {
+	return precision
+}
+
+// sampled is an envelope's mean over evenly spaced recalls from 0 to 1 (COCOeval.accumulate).
+func sampled(precision []float64, objects, points int) float64 {
+	sum, i, step := 0.0, 0, 1/float64(points-1)
+	for point := range points {
+		// A product, as in numpy's linspace and arange: 35 × 0.01 is just over 0.35.
+		for i < len(precision) && float64(i+1)/float64(objects) < float64(point)*step {
 			i++
 		}
 		if i < len(precision) {
 			sum += precision[i]
 		}
 	}
-	return sum / recallPoints
+	return sum / float64(points)
 }

@@ -1,4 +1,4 @@
-// Package eval scores detections by COCO's box mAP, as pycocotools computes it.
+// Package eval scores upright or oriented boxes by COCO's mAP, as pycocotools computes it, and by VOC's, as DOTA's devkit does.
 package eval
 
 import (
@@ -15,14 +15,18 @@ const DefaultMaxDetections = 100
 // Options adjusts scoring. The zero value is COCO's definition.
 type Options struct {
 	// MaxDetections is how many detections count in each image and class, best first; 0 means DefaultMaxDetections.
-	// An image with more objects of one class cannot reach full recall.
+	// An image with more objects of one class cannot reach full recall. VOC's scores have no limit.
 	MaxDetections int
+	// Oriented scores oriented boxes against the smallest rectangles round the outlines. Where either is lacking,
+	// the upright box stands in.
+	Oriented bool
 }
 
 // Scorer gathers the detections in a set's images.
 type Scorer struct {
 	set           *dataset.Set
 	maxDetections int
+	oriented      bool
 	results       []result // By sample.
 }
 
@@ -34,7 +38,7 @@ type result struct {
 
 // NewScorer returns a scorer for the whole set: the objects of a sample that is never added count as missed.
 func NewScorer(set *dataset.Set, options Options) *Scorer {
-	s := &Scorer{set: set, maxDetections: options.MaxDetections, results: make([]result, len(set.Samples))}
+	s := &Scorer{set: set, maxDetections: options.MaxDetections, oriented: options.Oriented, results: make([]result, len(set.Samples))}
 	if s.maxDetections <= 0 {
 		s.maxDetections = DefaultMaxDetections
 	}
@@ -52,9 +56,10 @@ func (s *Scorer) Add(sample int, found []box.Detection, frameBytes int) {
 
 // Report scores all that has been added.
 func (s *Scorer) Report() Report {
-	report := Report{MaxDetections: s.maxDetections, Classes: make([]ClassReport, len(s.set.Classes))}
+	report := Report{Oriented: s.oriented, MaxDetections: s.maxDetections, Classes: make([]ClassReport, len(s.set.Classes))}
 	outcomes := make([][]outcome, len(s.set.Classes))
 	var pixels int64
+	var overlaps []float64
 	for _, i := range s.samplesByID() {
 		sample, result := s.set.Samples[i], s.results[i]
 		if result.added {
@@ -64,18 +69,34 @@ func (s *Scorer) Report() Report {
 		}
 		truth := map[int][]target{}
 		for _, object := range sample.Objects {
-			truth[object.Class] = append(truth[object.Class], target{box: object.Box, crowd: object.Crowd, single: object.Difficult})
+			t := target{box: object.Box, crowd: object.Crowd, single: object.Difficult}
+			if s.oriented {
+				if t.rectangle = object.Rectangle(); object.Outline == nil && !object.Crowd {
+					report.Unoutlined++
+				}
+			}
+			truth[object.Class] = append(truth[object.Class], t)
 			if !object.Crowd {
 				report.Classes[object.Class].Objects++
 			}
 		}
 		counted := map[int]int{}
 		for _, d := range result.found {
-			if counted[d.Class]++; counted[d.Class] > s.maxDetections {
-				report.OverLimit++
-				continue
+			targets := truth[d.Class]
+			overlaps = overlaps[:0]
+			for j := range targets {
+				overlaps = append(overlaps, targets[j].overlap(&d, s.oriented))
 			}
-			outcomes[d.Class] = append(outcomes[d.Class], match(d, truth[d.Class]))
+			o := outcome{score: d.Score, voc: matchVOC(overlaps, targets)}
+			if counted[d.Class]++; counted[d.Class] <= s.maxDetections {
+				o.verdicts = match(overlaps, targets)
+			} else {
+				report.OverLimit++
+				for t := range o.verdicts {
+					o.verdicts[t] = ignored
+				}
+			}
+			outcomes[d.Class] = append(outcomes[d.Class], o)
 		}
 	}
 	report.MissingImages = len(s.results) - report.Images
@@ -85,14 +106,16 @@ func (s *Scorer) Report() Report {
 	scored := 0.0
 	for i := range report.Classes {
 		class := &report.Classes[i]
-		class.Name = s.set.Classes[i]
 		if class.Objects > 0 {
-			class.AP50, class.AP5095 = averagePrecisions(outcomes[i], class.Objects)
+			*class = averagePrecisions(outcomes[i], class.Objects)
 			report.MAP50, report.MAP5095, scored = report.MAP50+class.AP50, report.MAP5095+class.AP5095, scored+1
+			report.VOC07, report.VOC12 = report.VOC07+class.VOC07, report.VOC12+class.VOC12
 		}
+		class.Name = s.set.Classes[i]
 	}
-	report.MAP50 /= max(scored, 1)
-	report.MAP5095 /= max(scored, 1)
+	for _, sum := range []*float64{&report.MAP50, &report.MAP5095, &report.VOC07, &report.VOC12} {
+		*sum /= max(scored, 1)
+	}
 	return report
 }
 

@@ -16,6 +16,7 @@ var ErrNotModel = weightfile.ErrForeign
 type description struct {
 	Architecture Architecture `json:"architecture"`
 	Classes      []string     `json:"classes"`
+	Upright      []string     `json:"upright,omitempty"`
 	Training     string       `json:"training,omitempty"`
 }
 
@@ -70,7 +71,7 @@ func FromFile(file *safetensors.File) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{
-		Architecture: d.Architecture, Classes: d.Classes, Training: d.Training,
+		Architecture: d.Architecture, Classes: d.Classes, Upright: d.Upright, Training: d.Training,
 		Weights: nn.StoredWeights(tensors), id: fmt.Sprintf("%.16s", weightfile.Checksum(file)),
 	}
 	if calibrationSection.In(file) {
@@ -101,7 +102,7 @@ func (m *Model) Store(file *safetensors.File, precision weightfile.Precision) er
 			return err
 		}
 	}
-	return section.Store(file, description{m.Architecture, m.Classes, m.Training}, m.Weights.Params(), precision)
+	return section.Store(file, description{m.Architecture, m.Classes, m.Upright, m.Training}, m.Weights.Params(), precision)
 }
 
 // Save writes the model in one atomic step.

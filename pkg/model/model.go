@@ -2,6 +2,7 @@ package model
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/sparsight/sparsight/pkg/nn"
@@ -16,8 +17,10 @@ const MaxClasses = 4096
 type Model struct {
 	Architecture Architecture
 	Classes      []string
-	Profile      *profile.Profile
-	Weights      *nn.Weights
+	// Upright names the classes that were trained without headings, and so get no oriented boxes.
+	Upright []string
+	Profile *profile.Profile
+	Weights *nn.Weights
 	// Sampler is the learned sampler that was trained with the network, or nil.
 	Sampler *sampler.Learned
 	// Training says how the weights were made.
@@ -39,6 +42,11 @@ func (m *Model) complete() error {
 	if len(m.Classes) < 1 || len(m.Classes) > MaxClasses {
 		return fmt.Errorf("%d classes: a model has 1 to %d", len(m.Classes), MaxClasses)
 	}
+	for _, name := range m.Upright {
+		if !slices.Contains(m.Classes, name) {
+			return fmt.Errorf("the upright class %.40q is not one of the model's", name)
+		}
+	}
 	if err := m.Architecture.validate(m.Profile.Projection); err != nil {
 		return err
 	}
@@ -55,6 +63,12 @@ func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Mod
 	}
 	if m.Sampler != nil {
 		tuned.Sampler = m.Sampler.Clone()
+	}
+	oriented := m.Oriented()
+	for class, source := range inherits {
+		if source < 0 || !oriented[source] {
+			tuned.Upright = append(tuned.Upright, classes[class])
+		}
 	}
 	for i, param := range tuned.Weights.Params() {
 		old := m.Weights.Params()[i]
@@ -73,6 +87,15 @@ func (m *Model) WithClasses(classes []string, inherits []int, seed uint64) (*Mod
 		}
 	}
 	return tuned, nil
+}
+
+// Oriented reports, for each class, whether its orientation was learned.
+func (m *Model) Oriented() []bool {
+	oriented := make([]bool, len(m.Classes))
+	for class, name := range m.Classes {
+		oriented[class] = !slices.Contains(m.Upright, name)
+	}
+	return oriented
 }
 
 // Kit returns what an encoder needs of the model.
