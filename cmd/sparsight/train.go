@@ -38,7 +38,7 @@ type trainCommand struct {
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
 	Polish          bool          `help:"Finish a trained model on large crops, many of them aimed at its false alarms."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
-	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16, which is the faster."`
+	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
 	Sampler         string        `env:"SPARSIGHT_TRAIN_SAMPLER" help:"The sampler to train on (default: the encoder's)."`
 	Rate            float64       `env:"SPARSIGHT_TRAIN_RATE" placeholder:"SR" help:"The sampling ratio to train on (default: the encoder's)."`

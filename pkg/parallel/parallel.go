@@ -33,12 +33,7 @@ func For(threads, items int, body func(worker, item int)) {
 	}
 	work := func(worker int) {
 		defer shared.done.Done()
-		defer func() {
-			if cause := recover(); cause != nil {
-				reraise := func() { panic(cause) }
-				shared.reraise.Store(&reraise)
-			}
-		}()
+		defer keepPanic(&shared.reraise)
 		for item := shared.next.Add(1) - 1; item < int64(items); item = shared.next.Add(1) - 1 {
 			body(worker, int(item))
 		}
@@ -51,6 +46,14 @@ func For(threads, items int, body func(worker, item int)) {
 	shared.done.Wait()
 	if reraise := shared.reraise.Load(); reraise != nil {
 		(*reraise)()
+	}
+}
+
+// keepPanic, when deferred, stops a panic and leaves a function that raises it again.
+func keepPanic(in *atomic.Pointer[func()]) {
+	if cause := recover(); cause != nil {
+		reraise := func() { panic(cause) }
+		in.Store(&reraise)
 	}
 }
 

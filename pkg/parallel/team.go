@@ -124,12 +124,7 @@ func (l *loop) work(worker int) {
 }
 
 func (l *loop) call(worker, item int) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			reraise := func() { panic(cause) }
-			l.reraise.Store(&reraise)
-		}
-	}()
+	defer keepPanic(&l.reraise)
 	l.body(worker, item)
 }
 
