@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,14 +33,13 @@ type LocalFlags struct {
 // load reads the model, and the kit that encodes for it: its own, unless --sampler-file names another.
 func (f LocalFlags) load() (detector.Model, sampler.Kit, error) {
 	model, err := f.Load()
-	if err != nil {
-		return model, sampler.Kit{}, err
+	if err != nil || f.SamplerFile == "" {
+		return model, sampler.Kit{Profile: model.Profile, Learned: model.Sampler}, err
 	}
-	path := cmp.Or(f.SamplerFile, f.Model)
-	kit, err := program.KitFlags{SamplerFile: path}.LoadKit()
+	kit, err := f.LoadKit()
 	if err == nil && kit.Profile.ID() != model.Profile.ID() {
 		err = fmt.Errorf("%s has sensing profile %s, and the model %s: give --model the model that it was trained with",
-			cmp.Or(path, "the built-in sampler"), wire.ProfileID(kit.Profile.ID()), wire.ProfileID(model.Profile.ID()))
+			f.SamplerFile, wire.ProfileID(kit.Profile.ID()), wire.ProfileID(model.Profile.ID()))
 	}
 	return model, kit, err
 }

@@ -18,6 +18,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/renameio/v2"
 
@@ -34,7 +35,7 @@ const (
 )
 
 var (
-	validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]{0,63}$`)
+	validName = regexp.MustCompile(`^[\pL\pN][\pL\pN._-]*$`) // a count here would take milliseconds to compile, at every start
 	validHost = regexp.MustCompile(`^(\*\.)?[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 )
 
@@ -142,7 +143,7 @@ func (a *Authority) Issue(request Request) (string, error) {
 }
 
 func (r Request) template() (*x509.Certificate, error) {
-	if !validName.MatchString(r.Name) || strings.EqualFold(r.Name, authorityFolder) {
+	if !validName.MatchString(r.Name) || utf8.RuneCountInString(r.Name) > 64 || strings.EqualFold(r.Name, authorityFolder) {
 		return nil, fmt.Errorf("%q cannot be a name: use up to 64 letters, digits, dots, dashes and underscores, and not %q", r.Name, authorityFolder)
 	}
 	template := &x509.Certificate{

@@ -95,13 +95,12 @@ func (t Tensor) Float32s() ([]float32, error) {
 	if t.DType != F16 {
 		return unpack[float32](t, F32)
 	}
-	halves, err := unpack[uint16](t, F16)
-	if err != nil {
+	if err := t.check(); err != nil {
 		return nil, err
 	}
-	v := make([]float32, len(halves))
-	for i, h := range halves {
-		v[i] = float16.Frombits(h).Float32()
+	v := make([]float32, len(t.Data)/F16.size())
+	for i := range v {
+		v[i] = float16.Frombits(binary.LittleEndian.Uint16(t.Data[2*i:])).Float32()
 	}
 	return v, nil
 }

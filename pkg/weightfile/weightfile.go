@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/safetensors"
 )
 
@@ -169,22 +170,29 @@ func (s Section[D]) Read(file *safetensors.File) (description D, tensors map[str
 }
 
 func (s Section[D]) tensors(file *safetensors.File) (map[string]nn.Tensor, error) {
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(file.Tensors)), func(key string) bool { return !strings.HasPrefix(key, s.Prefix) })
+	read, errs := make([]nn.Tensor, len(keys)), make([]error, len(keys))
+	parallel.For(0, len(keys), func(_, i int) { read[i], errs[i] = tensorOf(file.Tensors[keys[i]]) })
 	tensors := map[string]nn.Tensor{}
-	for key, stored := range file.Tensors {
-		name, ours := strings.CutPrefix(key, s.Prefix)
-		if !ours {
-			continue
+	for i, key := range keys {
+		name := strings.TrimPrefix(key, s.Prefix)
+		if errs[i] != nil {
+			return nil, fmt.Errorf("weight %q: %w", name, errs[i])
 		}
-		values, err := stored.Float32s()
-		if err != nil {
-			return nil, fmt.Errorf("weight %q: %w", name, err)
-		}
-		if len(stored.Shape) != len(nn.Shape{}) || slices.ContainsFunc(values, notFinite) {
-			return nil, fmt.Errorf("weight %q is not a finite tensor of four dimensions", name)
-		}
-		tensors[name] = nn.Tensor{Shape: nn.Shape(stored.Shape), Data: values}
+		tensors[name] = read[i]
 	}
 	return tensors, nil
+}
+
+func tensorOf(stored safetensors.Tensor) (nn.Tensor, error) {
+	values, err := stored.Float32s()
+	if err != nil {
+		return nn.Tensor{}, err
+	}
+	if len(stored.Shape) != len(nn.Shape{}) || slices.ContainsFunc(values, notFinite) {
+		return nn.Tensor{}, errors.New("it is not a finite tensor of four dimensions")
+	}
+	return nn.Tensor{Shape: nn.Shape(stored.Shape), Data: values}, nil
 }
 
 func notFinite(v float32) bool { return !(v >= -math.MaxFloat32 && v <= math.MaxFloat32) }

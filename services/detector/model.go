@@ -2,6 +2,7 @@ package detector
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/sparsight/sparsight/pkg/detect"
 	"github.com/sparsight/sparsight/pkg/device"
@@ -22,13 +23,15 @@ func (f ModelFlags) Load() (Model, error) {
 	if f.Threads < 0 {
 		return Model{}, errors.New("the number of threads cannot be negative")
 	}
-	m, err := model.LoadOrDefault(f.Model)
-	if err != nil {
-		return Model{}, err
-	}
+	load := sync.OnceValues(func() (*model.Model, error) { return model.LoadOrDefault(f.Model) })
+	go func() { _, _ = load() }() // while the search for a GPU goes on
 	on, err := f.Device.Open(device.Options{Threads: f.Threads})
 	if err != nil {
 		return Model{}, err
+	}
+	m, err := load()
+	if err != nil {
+		return Model{}, errors.Join(err, on.Close())
 	}
 	numbers, chosen := engine.NumbersNamed(f.Numbers)
 	if !chosen {
@@ -39,7 +42,7 @@ func (f ModelFlags) Load() (Model, error) {
 		return Model{}, errors.Join(err, on.Close())
 	}
 	return Model{
-		Finder: deviceFinder{finder, on}, ID: m.ID(), Profile: m.Profile, Classes: m.Classes, Device: string(on.Kind), WhyNotGPU: on.WhyNotGPU,
+		Finder: deviceFinder{finder, on}, ID: m.ID(), Profile: m.Profile, Sampler: m.Sampler, Classes: m.Classes, Device: string(on.Kind), WhyNotGPU: on.WhyNotGPU,
 		DefaultMinScore: detect.DefaultMinScore, LeastScore: detect.EvalMinScore,
 	}, nil
 }

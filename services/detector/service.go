@@ -23,6 +23,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/identity"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/server"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
@@ -55,6 +56,8 @@ type Model struct {
 	Finder
 	ID      string
 	Profile *profile.Profile
+	// Sampler is the learned sampler that was trained with the model, or nil.
+	Sampler *sampler.Learned
 	Classes []string
 	// Device is what runs the network.
 	Device string
