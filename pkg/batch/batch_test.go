@@ -118,6 +118,23 @@ func TestDrawingNeverOverwritesItsImage(t *testing.T) {
 	}
 }
 
+func TestDrawingReplacesOnlyItsOwnPictures(t *testing.T) {
+	images, out := folder(t, "a.png", "b.png"), folder(t, "a.png")
+	before, err := os.ReadFile(filepath.Join(out, "a.png"))
+	must(t, err)
+	for range 2 {
+		var c capture
+		if _, err := Detect(t.Context(), c.console(), Images([]string{images}), fakePipeline(), Outputs{DrawFolder: out}); !errors.Is(err, FailedError{1, 2}) {
+			t.Errorf("got %v, want one failed file", err)
+		}
+		if after, _ := os.ReadFile(filepath.Join(out, "a.png")); !slices.Equal(before, after) {
+			t.Error("the user's file changed")
+		}
+		_, err = raster.Open(filepath.Join(out, "b.png"))
+		must(t, err)
+	}
+}
+
 func TestRunOverlapsYetKeepsOrderAndStopsAtAFatalError(t *testing.T) {
 	inputs := []Input{{Path: "0"}, {Path: "1"}, {Path: "2"}, {Path: "3"}}
 	secondStarted, broken := make(chan struct{}), errors.New("broken")

@@ -59,6 +59,7 @@ func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipel
 		if err := pictures.claim(inputs); err != nil {
 			return totals, err
 		}
+		pictures.spareOthers(inputs)
 	}
 	err = run(ctx, console, inputs, pipeline.start, func(i int, next pending) error {
 		result, err := next()
@@ -75,7 +76,7 @@ func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipel
 		if err != nil {
 			return fmt.Errorf("drawing %s: %w", inputs[i].Path, err)
 		}
-		return writeFile(pictures.path(inputs[i]), picture)
+		return writeFile(pictures.path(inputs[i]), marked(picture))
 	})
 	return totals, cmp.Or(end(), err)
 }
