@@ -17,6 +17,7 @@ type evalCommand struct {
 	Split          string `default:"val" enum:"train,val,test" help:"The split to score, if the labels have several: train, val or test."`
 	SaveDetections string `placeholder:"FILE" help:"Write the detections as COCO results."`
 	MaxDetections  uint16 `default:"100" help:"Detections that count in each image and class."`
+	Oriented       bool   `help:"Score oriented boxes, against the smallest rectangles around the labels' outlines."`
 	formatFlags
 	LocalFlags
 	program.BandFlags
@@ -45,7 +46,7 @@ func (c *evalCommand) Run(ctx context.Context) error {
 		return err
 	}
 	evaluate := func(pipeline batch.Pipeline) error {
-		return batch.Evaluate(ctx, c.console(), set, pipeline, eval.Options{MaxDetections: int(c.MaxDetections)}, c.SaveDetections)
+		return batch.Evaluate(ctx, c.console(), set, pipeline, eval.Options{MaxDetections: int(c.MaxDetections), Oriented: c.Oriented}, c.SaveDetections)
 	}
 	if c.Detector == "" {
 		pipeline, model, err := c.localPipeline(batch.Reading{Bands: c.Bands})

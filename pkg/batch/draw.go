@@ -4,7 +4,6 @@ import (
 	"context"
 	"image"
 
-	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/overlay"
 	"github.com/sparsight/sparsight/pkg/preview"
@@ -35,8 +34,7 @@ func (o Outputs) draw(ctx context.Context, in Input, result *sparsightv1.Result,
 		return nil, err
 	}
 	for i, d := range found {
-		s := float32(shrink)
-		found[i].Box = box.Box{X0: d.Box.X0 / s, Y0: d.Box.Y0 / s, X1: d.Box.X1 / s, Y1: d.Box.Y1 / s}
+		found[i] = d.Scaled(1 / float32(shrink))
 	}
 	return raster.FromImage(overlay.Draw(canvas, found, classes)).PNG()
 }

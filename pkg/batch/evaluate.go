@@ -21,6 +21,9 @@ func Evaluate(ctx context.Context, console Console, set *dataset.Set, pipeline P
 	if err != nil {
 		return err
 	}
+	if options.Oriented && len(set.UprightClasses()) == len(set.Classes) {
+		return fmt.Errorf("%s has no polygons or rotated boxes to score oriented boxes against", set.Origin)
+	}
 	// Opened first, so that a bad path costs no run.
 	var saved *renameio.PendingFile
 	if savePath != "" {

@@ -16,19 +16,25 @@ type Oriented struct {
 func SmallestAround(points []Point) Oriented {
 	// One side of that rectangle lies along an edge of the convex hull.
 	hull := convexHull(points)
-	best, turned := Oriented{Length: float32(math.Inf(1)), Width: 1}, make([]Point, len(hull))
+	var best Oriented
 	for i, from := range hull {
 		to := hull[(i+1)%len(hull)]
-		angle := math.Atan2(float64(to.Y-from.Y), float64(to.X-from.X))
-		sin, cos := math.Sincos(angle)
-		for j, p := range hull {
-			turned[j] = p.turned(float32(-sin), float32(cos))
-		}
-		if b := Around(turned); b.Area() < best.Length*best.Width {
-			best = Oriented{b.Centre().turned(float32(sin), float32(cos)), b.Width(), b.Height(), float32(angle)}
+		if o := aroundAt(hull, math.Atan2(float64(to.Y-from.Y), float64(to.X-from.X))); i == 0 || o.Area() < best.Area() {
+			best = o
 		}
 	}
 	return best
+}
+
+// aroundAt returns the smallest rectangle at an angle that holds the points.
+func aroundAt(points []Point, angle float64) Oriented {
+	sin, cos := math.Sincos(angle)
+	turned := make([]Point, 0, 32)
+	for _, p := range points {
+		turned = append(turned, p.turned(float32(-sin), float32(cos)))
+	}
+	b := Around(turned)
+	return Oriented{b.Centre().turned(float32(sin), float32(cos)), b.Width(), b.Height(), float32(angle)}
 }
 
 // Centre is the middle of the box.
@@ -72,6 +78,30 @@ func (o Oriented) Area() float64 {
 		return float64(o.Length) * float64(o.Width)
 	}
 	return 0
+}
+
+// Within returns the smallest rectangle, at the same angle, that holds the part of o inside b.
+func (o Oriented) Within(b Box) Oriented {
+	corners := o.Corners()
+	ring := corners[:]
+	for _, inside := range []func(Point) float32{
+		func(p Point) float32 { return p.X - b.X0 }, func(p Point) float32 { return b.X1 - p.X },
+		func(p Point) float32 { return p.Y - b.Y0 }, func(p Point) float32 { return b.Y1 - p.Y },
+	} {
+		var kept []Point
+		for i, p := range ring {
+			next := ring[(i+1)%len(ring)]
+			here, there := inside(p), inside(next)
+			if here >= 0 {
+				kept = append(kept, p)
+			}
+			if t := here / (here - there); here*there < 0 {
+				kept = append(kept, Point{p.X + t*(next.X-p.X), p.Y + t*(next.Y-p.Y)})
+			}
+		}
+		ring = kept
+	}
+	return aroundAt(ring, float64(o.Angle))
 }
 
 // facing describes the same rectangle by the one of its four headings that is nearest to angle.

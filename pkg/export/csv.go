@@ -6,13 +6,14 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/terminal"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
-const csvHeader = "name,class,score,x0,y0,x1,y1,longitude,latitude,estimated,source,epoch,sequence,time\n"
+const csvHeader = "name,class,score,x0,y0,x1,y1,longitude,latitude,estimated,source,epoch,sequence,time,polygon\n"
 
 // CSV writes a header, and a row for each detection. What is not known is left empty.
 type CSV struct {
@@ -40,13 +41,13 @@ func (c *CSV) Write(result *sparsightv1.Result) error {
 	for i, d := range result.GetDetections() {
 		var longitude, latitude, estimated string
 		b := d.GetBox()
-		if place := Locate(locator, b); place != nil {
+		if place := Locate(locator, d); place != nil {
 			longitude, latitude = strconv.FormatFloat(place.Longitude, 'f', -1, 64), strconv.FormatFloat(place.Latitude, 'f', -1, 64)
 			estimated = strconv.FormatBool(place.Estimated)
 		}
 		rows[i] = []string{
 			cell(info.GetName()), cell(d.GetClassName()), number(d.GetScore()), number(b.GetX0()), number(b.GetY0()), number(b.GetX1()), number(b.GetY1()),
-			longitude, latitude, estimated, cell(info.GetSource()), epoch, sequence, captureTime(info),
+			longitude, latitude, estimated, cell(info.GetSource()), epoch, sequence, captureTime(info), wellKnownText(d),
 		}
 	}
 	if err := csv.NewWriter(&text).WriteAll(rows); err != nil {
@@ -60,6 +61,18 @@ func (c *CSV) Write(result *sparsightv1.Result) error {
 func (c *CSV) Close() error { return c.Write(nil) }
 
 func number(v float32) string { return strconv.FormatFloat(float64(v), 'f', -1, 32) }
+
+// wellKnownText gives the oriented box in pixels, in a form that geometry libraries read, or nothing if there is none.
+func wellKnownText(d *sparsightv1.Detection) string {
+	var corners []string
+	for _, xy := range Polygon(d) {
+		corners = append(corners, number(xy[0])+" "+number(xy[1]))
+	}
+	if corners == nil {
+		return ""
+	}
+	return "POLYGON ((" + strings.Join(append(corners, corners[0]), ", ") + "))"
+}
 
 // formulaStart also matches after a semicolon, where the spreadsheets of many countries begin a cell.
 var formulaStart = regexp.MustCompile(`(^|;)([\pZ"]*[=+\-@＝＋－＠])`)

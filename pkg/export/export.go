@@ -1,8 +1,9 @@
-// Package export writes detections for other programs: GeoJSON for maps, and CSV for spreadsheets.
+// Package export writes detections for other programs: GeoJSON for maps, CSV for spreadsheets, and DOTA's results files.
 package export
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/geo"
@@ -26,17 +27,26 @@ type Place struct {
 	Estimated bool `json:"estimated"`
 }
 
-// Locate returns nil if locator is nil, or if part of the box is not on the Earth.
-func Locate(locator *geo.Locator, b *sparsightv1.Box) *Place {
+// Locate returns nil if locator is nil, or if the detection has no footprint.
+func Locate(locator *geo.Locator, d *sparsightv1.Detection) *Place {
 	const perDegree = 1e9 // A tenth of a millimetre.
 	if locator == nil {
 		return nil
 	}
+	b := d.GetBox()
 	centre, ok := locator.Locate((float64(b.GetX0())+float64(b.GetX1()))/2, (float64(b.GetY0())+float64(b.GetY1()))/2)
-	if _, whole := locator.Footprint(wire.Box(b)); !ok || !whole {
+	if _, whole := locator.Footprint(wire.Corners(d)); !ok || !whole {
 		return nil
 	}
 	return &Place{math.Round(centre.Lon*perDegree) / perDegree, math.Round(centre.Lat*perDegree) / perDegree, locator.Estimated}
+}
+
+// Polygon gives the oriented box's corners as pairs of x and y, or nil if there is none.
+func Polygon(d *sparsightv1.Detection) [][]float32 {
+	if !wire.HasPolygon(d) {
+		return nil
+	}
+	return slices.Collect(slices.Chunk(d.GetPolygon(), 2))
 }
 
 func captureTime(info *sparsightv1.FrameInfo) string {

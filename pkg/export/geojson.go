@@ -38,6 +38,7 @@ type properties struct {
 	Y0        float32 `json:"y0"`
 	X1        float32 `json:"x1"`
 	Y1        float32 `json:"y1"`
+	Polygon   string  `json:"polygon,omitempty"`
 	Source    string  `json:"source,omitempty"`
 	Epoch     uint64  `json:"epoch,omitempty"`
 	Sequence  uint64  `json:"sequence,omitempty"`
@@ -45,7 +46,8 @@ type properties struct {
 }
 
 // Write implements Writer. If the image cannot be placed, it writes nothing, and the error wraps geo.ErrUnplaced;
-// the document can go on. A box that reaches above the horizon has a null geometry.
+// the document can go on. The geometry is the oriented box, if there is one.
+// One that reaches above the horizon is null.
 func (g *GeoJSON) Write(result *sparsightv1.Result) error {
 	info := result.GetInfo()
 	locator, err := frame.Locator(info)
@@ -55,9 +57,9 @@ func (g *GeoJSON) Write(result *sparsightv1.Result) error {
 	var text []byte
 	for _, d := range result.GetDetections() {
 		b := wire.Box(d.GetBox())
-		footprint, _ := locator.Footprint(b)
+		footprint, _ := locator.Footprint(wire.Corners(d))
 		data, err := json.Marshal(feature{"Feature", footprint, properties{
-			info.GetName(), d.GetClassName(), d.GetScore(), locator.Estimated, b.X0, b.Y0, b.X1, b.Y1,
+			info.GetName(), d.GetClassName(), d.GetScore(), locator.Estimated, b.X0, b.Y0, b.X1, b.Y1, wellKnownText(d),
 			info.GetSource(), info.GetEpoch(), info.GetSequence(), captureTime(info),
 		}})
 		if err != nil {

@@ -14,16 +14,17 @@ type Ring []Position
 // Footprint is the ground that a box covers: one ring, or two where the antimeridian cuts it.
 type Footprint []Ring
 
-// Footprint places a box's corners. It reports false if one is not on the Earth, or if the box is empty or holds a pole.
-func (l *Locator) Footprint(b box.Box) (Footprint, bool) {
+// Footprint places the corners of an upright or oriented box. It reports false if one is not on the Earth, or if the
+// box is empty or holds a pole.
+func (l *Locator) Footprint(corners [4]box.Point) (Footprint, bool) {
 	ring := make(Ring, 4)
 	west, east := math.Inf(1), math.Inf(-1)
-	for i, corner := range [4]box.Point{{X: b.X0, Y: b.Y0}, {X: b.X0, Y: b.Y1}, {X: b.X1, Y: b.Y1}, {X: b.X1, Y: b.Y0}} {
+	for i, corner := range corners {
 		p, ok := l.unwrapped(float64(corner.X), float64(corner.Y))
 		if !ok {
 			return nil, false
 		}
-		ring[i], west, east = p, min(west, p.Lon), max(east, p.Lon)
+		ring[(4-i)%4], west, east = p, min(west, p.Lon), max(east, p.Lon)
 	}
 	if east-west > 360 || l.Estimated && east-west > 180 {
 		return nil, false

@@ -80,7 +80,7 @@ func TestTheSkyIsNotPlaced(t *testing.T) {
 			t.Errorf("row %g: placed is %v", y, ok)
 		}
 	}
-	if f, ok := l.Footprint(box.Box{X0: 900, Y0: 990, X1: 950, Y1: 1100}); ok {
+	if f, ok := l.Footprint(box.Box{X0: 900, Y0: 990, X1: 950, Y1: 1100}.Corners()); ok {
 		t.Errorf("a box across the horizon is at %v", f)
 	}
 }
@@ -118,7 +118,7 @@ func TestFootprints(t *testing.T) {
 	} {
 		l, err := Grid{4326, transform}.Locator()
 		check(t, err)
-		f, ok := l.Footprint(box.Box{X1: 4, Y1: 2})
+		f, ok := l.Footprint(box.Box{X1: 4, Y1: 2}.Corners())
 		got, err := json.Marshal(f)
 		if string(got) != want || ok != (want != "null") {
 			t.Errorf("%v: got %s, %v, %v", transform, got, ok, err)
@@ -129,7 +129,7 @@ func TestFootprints(t *testing.T) {
 func TestAUTMBoxOnTheAntimeridianIsCut(t *testing.T) {
 	l, err := Grid{32760, [6]float64{819000, 10, 0, 8120000, 0, -10}}.Locator()
 	check(t, err)
-	f, _ := l.Footprint(box.Box{X1: 100, Y1: 100})
+	f, _ := l.Footprint(box.Box{X1: 100, Y1: 100}.Corners())
 	if len(f) != 2 || f[0].area() <= 0 || f[1].area() <= 0 || f[0].area()+f[1].area() > 1e-4 {
 		t.Errorf("got %v", f)
 	}

@@ -35,11 +35,18 @@ func (o *Orientation) Rectangle(upright box.Box) box.Oriented {
 	// Squared, the aspect's vector also points along 4θ, and it outweighs the other for a long object.
 	aspectVector := complex(float64(o[3]), float64(o[4]))
 	heading := complex(float64(o[5]), float64(o[6])) + 4*aspectVector*aspectVector
+	// Where the network has no opinion, as of a round object, the rectangle leans to upright and not to noise.
+	const lean, sure = 0.15, 0.9
+	if doubt := 1 - (real(heading)*real(heading)+imag(heading)*imag(heading))/sure; doubt > 0 {
+		heading += complex(lean*doubt, 0)
+	}
 	angle := math.Atan2(imag(heading), real(heading)) / 4
 	sin2, cos2 := math.Sincos(2 * angle)
 	aspect := real(aspectVector)*cos2 + imag(aspectVector)*sin2
+	const farthest = 6 // the bound only keeps an untrained network finite
+	side := func(log float64) float32 { return size * float32(math.Exp(max(-farthest, min(log, farthest)))) }
 	return box.Oriented{
 		Centre: box.Point{X: centre.X + o[0]*size, Y: centre.Y + o[1]*size}, Angle: float32(angle),
-		Length: size * float32(math.Exp(float64(o[2])+aspect/2)), Width: size * float32(math.Exp(float64(o[2])-aspect/2)),
+		Length: side(float64(o[2]) + aspect/2), Width: side(float64(o[2]) - aspect/2),
 	}
 }

@@ -48,9 +48,10 @@ type origin struct {
 }
 
 type detectionLine struct {
-	Class string     `json:"class"`
-	Score float32    `json:"score"`
-	Box   [4]float32 `json:"box"`
+	Class   string      `json:"class"`
+	Score   float32     `json:"score"`
+	Box     [4]float32  `json:"box"`
+	Polygon [][]float32 `json:"polygon,omitempty"`
 	*export.Place
 }
 
@@ -88,7 +89,7 @@ func write(w io.Writer, format Format, result *sparsightv1.Result, from *origin)
 	for _, d := range result.GetDetections() {
 		b := d.GetBox()
 		line.Detections = append(line.Detections, detectionLine{
-			d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}, export.Locate(locator, b),
+			d.GetClassName(), d.GetScore(), [4]float32{b.GetX0(), b.GetY0(), b.GetX1(), b.GetY1()}, export.Polygon(d), export.Locate(locator, d),
 		})
 	}
 	if format == JSON {

@@ -18,11 +18,11 @@ func Place(result *sparsightv1.Result, within *geo.Area) *sparsightv1.Result {
 		return placed
 	}
 	for _, d := range result.GetDetections() {
-		footprint, ok := locator.Footprint(Box(d.GetBox()))
+		footprint, ok := locator.Footprint(Corners(d))
 		if within != nil && !within.Overlaps(footprint) {
 			continue
 		}
-		own := &sparsightv1.Detection{ClassName: d.GetClassName(), Score: d.GetScore(), Box: d.GetBox()}
+		own := &sparsightv1.Detection{ClassName: d.GetClassName(), Score: d.GetScore(), Box: d.GetBox(), Polygon: d.GetPolygon()}
 		if ok {
 			own.Footprint = footprintMessage(footprint, locator.Estimated)
 		}

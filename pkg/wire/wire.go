@@ -40,7 +40,7 @@ const (
 	// MaxMessageBytes leaves room for the fields around a payload.
 	MaxMessageBytes = MaxPayloadBytes + 64<<10
 	// MaxResultBytes is what a client must be ready to receive: a large scene's result is one message,
-	// of about 120 bytes for each detection.
+	// of about 150 bytes for each detection.
 	MaxResultBytes = 1 << 30
 	// MaxIngestBytes is the largest request on an Ingest stream. Larger frames go in parts.
 	MaxIngestBytes = 4 << 20
@@ -110,7 +110,7 @@ func PixelResult(info *sparsightv1.FrameInfo, found []box.Detection, classes []s
 	result := &sparsightv1.Result{Info: info, ModelId: modelID, Detections: make([]*sparsightv1.Detection, len(found))}
 	for i, d := range found {
 		result.Detections[i] = &sparsightv1.Detection{
-			ClassName: classes[d.Class], Score: d.Score,
+			ClassName: classes[d.Class], Score: d.Score, Polygon: d.Polygon(),
 			Box: &sparsightv1.Box{X0: d.Box.X0, Y0: d.Box.Y0, X1: d.Box.X1, Y1: d.Box.Y1},
 		}
 	}
@@ -126,6 +126,10 @@ func Found(result *sparsightv1.Result, classes []string) ([]box.Detection, error
 			return nil, fmt.Errorf("the result has class %q, which the model lacks", d.GetClassName())
 		}
 		found[i] = box.Detection{Class: class, Score: d.GetScore(), Box: Box(d.GetBox())}
+		if HasPolygon(d) {
+			corners := Corners(d)
+			found[i].Oriented = box.SmallestAround(corners[:])
+		}
 	}
 	return found, nil
 }
@@ -133,6 +137,17 @@ func Found(result *sparsightv1.Result, classes []string) ([]box.Detection, error
 // Box converts the message.
 func Box(b *sparsightv1.Box) box.Box {
 	return box.Box{X0: b.GetX0(), Y0: b.GetY0(), X1: b.GetX1(), Y1: b.GetY1()}
+}
+
+// HasPolygon reports whether a detection has an oriented box.
+func HasPolygon(d *sparsightv1.Detection) bool { return len(d.GetPolygon()) == 8 }
+
+// Corners are those of a detection's polygon, or failing that of its box.
+func Corners(d *sparsightv1.Detection) [4]box.Point {
+	if p := d.GetPolygon(); HasPolygon(d) {
+		return [4]box.Point{{X: p[0], Y: p[1]}, {X: p[2], Y: p[3]}, {X: p[4], Y: p[5]}, {X: p[6], Y: p[7]}}
+	}
+	return Box(d.GetBox()).Corners()
 }
 
 // CheckMinScore refuses a score outside 0 to 1, and NaN.

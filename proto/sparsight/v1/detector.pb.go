@@ -1195,8 +1195,12 @@ type Detection struct {
 	ClassName string                 `protobuf:"bytes,1,opt,name=class_name,json=className,proto3" json:"class_name,omitempty"`
 	Score     float32                `protobuf:"fixed32,2,opt,name=score,proto3" json:"score,omitempty"`
 	Box       *Box                   `protobuf:"bytes,3,opt,name=box,proto3" json:"box,omitempty"`
-	// Unset if the frame cannot be placed, or if the box reaches above the horizon or holds a pole.
-	Footprint     *Footprint `protobuf:"bytes,4,opt,name=footprint,proto3" json:"footprint,omitempty"`
+	// The ground under the polygon, or failing that the box. Unset if the frame cannot be placed, or if that ground
+	// reaches above the horizon or holds a pole.
+	Footprint *Footprint `protobuf:"bytes,4,opt,name=footprint,proto3" json:"footprint,omitempty"`
+	// The oriented box, as the x and y of four corners in pixels: clockwise in the image, a long side first. It may reach
+	// outside the image. Empty for a class that the model learned from upright boxes alone.
+	Polygon       []float32 `protobuf:"fixed32,5,rep,packed,name=polygon,proto3" json:"polygon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1259,7 +1263,14 @@ func (x *Detection) GetFootprint() *Footprint {
 	return nil
 }
 
-// Footprint is the ground that a box covers.
+func (x *Detection) GetPolygon() []float32 {
+	if x != nil {
+		return x.Polygon
+	}
+	return nil
+}
+
+// Footprint is the ground that a detection covers.
 type Footprint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One ring, or two where the antimeridian cuts it.
@@ -2214,13 +2225,14 @@ const file_sparsight_v1_detector_proto_rawDesc = "" +
 	"detections\x18\x02 \x03(\v2\x17.sparsight.v1.DetectionR\n" +
 	"detections\x12\x19\n" +
 	"\bmodel_id\x18\x03 \x01(\tR\amodelId\x12!\n" +
-	"\fwhy_unplaced\x18\x04 \x01(\tR\vwhyUnplaced\"\x9c\x01\n" +
+	"\fwhy_unplaced\x18\x04 \x01(\tR\vwhyUnplaced\"\xb6\x01\n" +
 	"\tDetection\x12\x1d\n" +
 	"\n" +
 	"class_name\x18\x01 \x01(\tR\tclassName\x12\x14\n" +
 	"\x05score\x18\x02 \x01(\x02R\x05score\x12#\n" +
 	"\x03box\x18\x03 \x01(\v2\x11.sparsight.v1.BoxR\x03box\x125\n" +
-	"\tfootprint\x18\x04 \x01(\v2\x17.sparsight.v1.FootprintR\tfootprint\"S\n" +
+	"\tfootprint\x18\x04 \x01(\v2\x17.sparsight.v1.FootprintR\tfootprint\x12\x18\n" +
+	"\apolygon\x18\x05 \x03(\x02R\apolygon\"S\n" +
 	"\tFootprint\x12(\n" +
 	"\x05rings\x18\x01 \x03(\v2\x12.sparsight.v1.RingR\x05rings\x12\x1c\n" +
 	"\testimated\x18\x02 \x01(\bR\testimated\"D\n" +

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/sparsight/sparsight/pkg/export"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/wire"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
@@ -160,9 +161,10 @@ func (p *page) entry(ctx context.Context, id string) (*store.Entry, error) {
 }
 
 type detection struct {
-	Class string     `json:"class"`
-	Score float32    `json:"score"`
-	Box   [4]float32 `json:"box"`
+	Class   string      `json:"class"`
+	Score   float32     `json:"score"`
+	Box     [4]float32  `json:"box"`
+	Polygon [][]float32 `json:"polygon,omitempty"`
 	// Centre is longitude and latitude.
 	Centre *[2]float64 `json:"centre,omitempty"`
 }
@@ -194,7 +196,7 @@ func (p *page) detail(w http.ResponseWriter, r *http.Request) error {
 	}
 	for _, d := range f.apply(entry.Event.GetResult()).GetDetections() {
 		b := wire.Box(d.GetBox())
-		one := detection{Class: d.GetClassName(), Score: d.GetScore(), Box: [4]float32{b.X0, b.Y0, b.X1, b.Y1}}
+		one := detection{Class: d.GetClassName(), Score: d.GetScore(), Box: [4]float32{b.X0, b.Y0, b.X1, b.Y1}, Polygon: export.Polygon(d)}
 		if shown.WhyUnplaced == "" {
 			if at, ok := locator.Locate(float64(b.Centre().X), float64(b.Centre().Y)); ok {
 				one.Centre = &[2]float64{at.Lon, at.Lat}
