@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/cudatest"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
+	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/scene"
 )
@@ -49,13 +51,35 @@ func TestTrainWritesASamplerFileAndKeepsItsSaliency(t *testing.T) {
 	}
 }
 
+func TestEveryModelIsCalibratedAndNoStepsChangeNoWeight(t *testing.T) {
+	c := oneStep(t, "cpu")
+	var models []*model.Model
+	for range 2 {
+		if err := c.Run(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		m, err := model.Load(c.Output)
+		if err != nil || m.Calibration == nil || m.Calibration.Objects != 1 {
+			t.Fatalf("%d steps left %+v, %v", c.Steps, m, err)
+		}
+		if kit, err := sampler.Load(c.samplerFile()); err != nil || kit.Learned.Ranges == nil {
+			t.Fatalf("%d steps left %+v, %v", c.Steps, kit, err)
+		}
+		models, c.From, c.Steps = append(models, m), c.Output, 0
+	}
+	if !reflect.DeepEqual(models[0].Weights.Params(), models[1].Weights.Params()) || models[0].Training != models[1].Training {
+		t.Error("calibration changed the model")
+	}
+}
+
 func TestTrainRefusesFlagsThatClash(t *testing.T) {
 	for want, c := range map[string]trainCommand{
 		"--sampler learned reads only blocks of 16": {From: "scratch", BlockSize: 8, Sampler: "learned"},
 		"--block-size needs --from scratch":         {From: "default", BlockSize: 8},
 		"--only saliency learns from pixels":        {Only: "saliency", BlockSize: 16, Uncoded: true},
 		"another extension":                         {Output: "ships.sampler", BlockSize: 16},
-		"steps must be at least 1":                  {Output: "ships", BlockSize: 16},
+		"steps must be at least 1":                  {Output: "ships", BlockSize: 16, Steps: -1},
+		"--steps 0 only calibrates":                 {Output: "ships", From: "scratch", BlockSize: 16},
 		"block size":                                {Output: "ships", From: "scratch", BlockSize: 7},
 	} {
 		if err := c.Validate(); !strings.Contains(fmt.Sprint(err), want) {

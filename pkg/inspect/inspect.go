@@ -79,16 +79,18 @@ func withKit(r report.Record, kit sampler.Kit) (report.Record, error) {
 		return r, nil
 	}
 	macs, err := kit.Learned.MACs(1024, 1024)
-	return r.With("sampler_macs_at_1024", macs), err
+	return r.With("sampler_macs_at_1024", macs).With("sampler_in_int8", kit.Learned.Ranges != nil), err
 }
 
 func withModel(r report.Record, m *model.Model) (report.Record, error) {
 	r = r.With("kind", "model").
 		With("model", m.ID()).
 		With("classes", m.Classes).
+		With("upright_classes", append([]string{}, m.Upright...)).
 		With("architecture", m.Architecture).
 		With("parameters", m.Parameters()).
-		With("macs_at_1024", m.MACs(1024, 1024))
+		With("macs_at_1024", m.MACs(1024, 1024)).
+		With("numbers", m.DescribeNumbers())
 	if training := strings.TrimSpace(m.Training); training != "" {
 		r = r.With("training", training)
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/raster"
@@ -179,5 +180,18 @@ func TestDefaultModelServesTheDefaultProfile(t *testing.T) {
 	}
 	if size := len(must(shipped.ReadFile("weights/default.safetensors"))); size > 8e6 {
 		t.Errorf("the built-in model takes %d bytes", size)
+	}
+}
+
+func TestInt8IsTheDefaultOnlyWhereItWasTriedAndCostLittle(t *testing.T) {
+	for c, want := range map[*Calibration]engine.Numbers{
+		nil: engine.Float32, {}: engine.Float32, {Objects: 9, Cost: MaxInt8Cost}: engine.Float32, {Objects: 9, Cost: 0.29}: engine.Int8,
+	} {
+		if got := (&Model{Calibration: c}).Numbers(); got != want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+	if tuned := must(must(Default()).WithClasses([]string{"ship"}, []int{1}, 1)); tuned.Calibration != nil || tuned.Sampler.Ranges != nil {
+		t.Error("a copy to fine-tune kept ranges that will not fit it")
 	}
 }

@@ -24,9 +24,11 @@ import (
 
 const (
 	// Ranges come from so many crops, made as for training, so that they cover other light, headings and heights.
-	rangeCrops, rangeCropSide = 96, 384
+	mostCrops, cropsPerImage, rangeCropSide = 96, 12, 384
 	// The trial of 8 bits takes whole images, until it has seen so many pixels.
 	trialPixels = 160 << 20
+	// trialScore is above what a network that has hardly been trained gives every place.
+	trialScore = 0.01
 	// maxGradeError is how far, on average, 8 bits may move the learned sampler's grades.
 	maxGradeError = 0.1
 )
@@ -69,7 +71,7 @@ func rangeCropsOf(ctx context.Context, set *dataset.Set, rng *rand.Rand) ([]*ras
 	for i, sample := range set.Samples {
 		pictures[i].Sample = sample
 	}
-	source, crops := newSource(pictures, len(set.Classes)), make([]*raster.Image, rangeCrops)
+	source, crops := newSource(pictures, len(set.Classes)), make([]*raster.Image, min(mostCrops, cropsPerImage*len(pictures)))
 	byPicture := map[*picture][]func(*raster.Image){} // so that each is read once
 	for i := range crops {
 		crops[i] = raster.New(rangeCropSide, rangeCropSide)
@@ -208,8 +210,10 @@ func (job Job) tryInt8(ctx context.Context, m *model.Model, encoder *frame.Encod
 			return err
 		}
 		for i, detector := range detectors {
-			found, err := detector.Detect(ctx, encoded.Frame, detect.EvalMinScore)
-			if err != nil {
+			found, err := detector.Detect(ctx, encoded.Frame, trialScore)
+			if errors.Is(err, detect.ErrTooMany) {
+				return nil // with no verdict, the model stays in float32
+			} else if err != nil {
 				return err
 			}
 			for k := range found {
