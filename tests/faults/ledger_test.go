@@ -127,7 +127,10 @@ func (t *trial) run(subscribers string, frames, rounds int, faults map[string]fu
 	}
 	close(due)
 	cameras.Wait()
-	t.eventually("every frame", func() bool { return seen.count() == frames })
+	// A busy machine may have a long backlog by now, so only a standstill is a failure.
+	for before := seen.count(); before < frames; before = seen.count() {
+		t.eventually(fmt.Sprint("more than ", before, " frames"), func() bool { return seen.count() > before })
+	}
 	// A frame that a killed detector held comes again within this time, and must then be dropped.
 	time.Sleep(11 * time.Second)
 	t.eventually("watch", func() bool { return t.watch.said(`{"name"`) >= frames })
