@@ -37,6 +37,7 @@ type detectCommand struct {
 	Files    []string      `arg:"" name:"file" help:".sps, ${formats} files, or folders of them."`
 	MinScore program.Score `default:"${min_score}" placeholder:"S" help:"Lowest score to report (default: ${default})."`
 	Draw     string        `placeholder:"DIR" help:"Folder for NAME.png with the boxes. Those of a .sps file go on its preview."`
+	DOTA     string        `name:"dota" placeholder:"DIR" help:"Folder for Task1_CLASS.txt, the oriented boxes as DOTA's devkit reads them."`
 	Format   report.Format `default:"table" enum:"table,json,geojson,csv,coco" help:"Output: table, json (lines), geojson, csv or coco."`
 	Data     string        `env:"SPARSIGHT_LABELS" placeholder:"LABELS" help:"With --format coco, the labels whose ids to use."`
 	Split    string        `enum:",train,val,test" default:"" placeholder:"NAME" help:"Their split, if they have several: train, val or test."`
@@ -62,7 +63,7 @@ func (c *detectCommand) Run(ctx context.Context) error {
 	}
 	pipeline.MinScore, pipeline.NeedsPlace = float32(c.MinScore), c.Format == report.GeoJSON
 	_, err = batch.Detect(ctx, console(c.Format), batch.ImagesAndFrames(c.Files), pipeline,
-		batch.Outputs{DrawFolder: c.Draw, Bands: c.Bands, Profile: model.Profile, Labels: labels})
+		batch.Outputs{DrawFolder: c.Draw, DOTAFolder: c.DOTA, Bands: c.Bands, Profile: model.Profile, Labels: labels})
 	return err
 }
 

@@ -69,6 +69,25 @@ func fakePipeline() Local {
 	}
 }
 
+func TestPolygonsReachJSONAndDOTAFiles(t *testing.T) {
+	pipeline, out := fakePipeline(), filepath.Join(t.TempDir(), "new")
+	pipeline.Detect = func(context.Context, *sparsightv1.Frame, float32, func(frame.Progress)) ([]box.Detection, error) {
+		return []box.Detection{{Box: theShip, Class: 1, Score: 0.5, Oriented: theShip.Oriented()}}, nil
+	}
+	var c capture
+	console := c.console()
+	console.Format = report.JSON
+	if _, err := Detect(t.Context(), console, Images([]string{folder(t, "a.png", "b c.png")}), pipeline, Outputs{DOTAFolder: out}); !errors.Is(err, FailedError{1, 2}) {
+		t.Errorf("got %v, want one failed file", err)
+	}
+	ships, err := os.ReadFile(filepath.Join(out, "Task1_ship.txt"))
+	must(t, err)
+	if string(ships) != "a 0.5 20.00 4.00 20.00 30.00 4.00 30.00 4.00 4.00\n" || len(listing(t, out)) != 2 ||
+		!strings.Contains(c.out.String(), `"box":[4,4,20,30],"polygon":[[20,4],[20,30],[4,30],[4,4]]`) {
+		t.Errorf("got %q and %s", ships, &c.out)
+	}
+}
+
 func TestEncodeGoesOnPastBadFilesAndClashes(t *testing.T) {
 	in := folder(t, "a.png", "bad.png", "twin.png", "Twin.jpg", "z.v2.PNG", "notes.txt", "._a.png")
 	empty, missing, out := t.TempDir(), filepath.Join(in, "missing.png"), filepath.Join(t.TempDir(), "new")

@@ -34,6 +34,8 @@ type Outputs struct {
 	DrawFolder string
 	Bands      []int
 	Profile    *profile.Profile
+	// DOTAFolder, unless empty, gets the results files of DOTA's Task 1.
+	DOTAFolder string
 	// Labels give the COCO format its ids.
 	Labels *dataset.Set
 }
@@ -54,6 +56,12 @@ func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipel
 		}
 		write, end = results.add, results.write
 	}
+	var dota *dotaResults
+	if out.DOTAFolder != "" {
+		if dota, err = newDOTA(out.DOTAFolder, pipeline.Classes()); err != nil {
+			return totals, err
+		}
+	}
 	pictures := outputs{out.DrawFolder, ".png"}
 	if out.DrawFolder != "" {
 		if err := pictures.claim(inputs); err != nil {
@@ -67,6 +75,11 @@ func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipel
 			return err
 		}
 		totals.add(result)
+		if dota != nil {
+			if err := dota.Add(inputs[i].Name(), result); err != nil {
+				return named(inputs[i], err)
+			}
+		}
 		if err := write(i, result); errors.Is(err, geo.ErrUnplaced) || errors.Is(err, errOtherSize) {
 			return named(inputs[i], err)
 		} else if err != nil || out.DrawFolder == "" {
@@ -78,6 +91,10 @@ func Detect(ctx context.Context, console Console, inputs []Input, pipeline Pipel
 		}
 		return writeFile(pictures.path(inputs[i]), marked(picture))
 	})
+	// A run that was cut short, or that read nothing, must not replace the files of an earlier one.
+	if dota != nil && totals.Frames > 0 && (err == nil || errors.As(err, &FailedError{})) {
+		err = cmp.Or(dota.write(), err)
+	}
 	return totals, cmp.Or(end(), err)
 }
 

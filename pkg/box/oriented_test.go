@@ -31,3 +31,18 @@ func TestSmallestAroundAPointAndALine(t *testing.T) {
 		t.Errorf("a line gives %v", got)
 	}
 }
+
+func TestCornersRunClockwiseFromALongSide(t *testing.T) {
+	if got := (Detection{Oriented: Oriented{Point{10, 20}, 2, 8, 0}}).Scaled(2).Polygon(); !slices.Equal(got, []float32{22, 32, 22, 48, 18, 48, 18, 32}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestWithinKeepsTheAngle(t *testing.T) {
+	o := Oriented{Point{}, 100, 10, math.Pi / 4}
+	// The edge x = 0 cuts its sides 5 before and 5 after its centre.
+	want := Oriented{Point{22.5 / math.Sqrt2, 22.5 / math.Sqrt2}, 55, 10, math.Pi / 4}
+	if got := o.Within(Box{0, -99, 99, 99}); OrientedIoU(got, want) < 0.9999 || OrientedIoU(o.Within(Box{-99, -99, 99, 99}), o) < 0.9999 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

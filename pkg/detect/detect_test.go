@@ -78,6 +78,15 @@ func alike(a, b box.Detection, tolerance float32) bool {
 	return a.Class == b.Class && box.IoU(a.Box, b.Box) >= 1-tolerance && max(a.Score/b.Score, b.Score/a.Score) <= 1+tolerance
 }
 
+func TestOnlyClassesThatLearnedHeadingsGetThem(t *testing.T) {
+	m := untrained(true)
+	m.Upright = []string{"ship"}
+	found := everyBox(t, load(t, m, cpu.New(1)), drawn(1, 96, 96), windowSide)
+	if len(found) == 0 || slices.ContainsFunc(found, func(d box.Detection) bool { return (d.Polygon() == nil) != (d.Class == 0) }) {
+		t.Errorf("got %v", found)
+	}
+}
+
 func TestWindowsTileAFrame(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range 500 {

@@ -78,14 +78,14 @@ func TestOutputs(t *testing.T) {
 	if err := scorer.WriteCOCO(&text); err != nil {
 		t.Fatal(err)
 	}
-	want := `class         objects   AP50  AP50:95
-ship                2   50.5     50.5
-storage_tank        0      -        -
-all (mAP)           2   50.5     50.5
+	want := `class         objects   AP50  AP50:95  VOC07  VOC12
+ship                2   50.5     50.5   54.5   50.0
+storage_tank        0      -        -      -      -
+all (mAP)           2   50.5     50.5   54.5   50.0
 
 Images: 2, in 1000 bytes (0.2000 bits per pixel)
 Images without a result, whose objects count as missed: 1
-Limit on detections per image and class: 1, which left out 1
+COCO's limit on detections per image and class: 1, which left out 1
 [{"image_id":40,"category_id":7,"bbox":[0,0,100,10],"score":0.9},` +
 		`{"image_id":40,"category_id":7,"bbox":[1,0,1,10],"score":0.1},` +
 		`{"image_id":"P01","category_id":9,"bbox":[2.5,0,1.5,10],"score":0.25}]` + "\n"

@@ -95,7 +95,7 @@ func TestAgreesWithPycocotools(t *testing.T) {
 			t.Errorf("seed %d tests too little: %+v", seed, got)
 		}
 		got = Report{MAP50: got.MAP50, MAP5095: got.MAP5095, Classes: got.Classes}
-		if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-12), cmpopts.IgnoreFields(ClassReport{}, "Objects")); diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.EquateApprox(0, 1e-12), cmpopts.IgnoreFields(ClassReport{}, "Objects", "VOC07", "VOC12")); diff != "" {
 			t.Errorf("seed %d (-pycocotools +ours):\n%s", seed, diff)
 		}
 	}

@@ -1,9 +1,11 @@
 package export
 
 import (
+	"bytes"
 	"encoding/csv"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -75,5 +77,30 @@ func TestCSVKeepsNamesAsTextAndNumbersAsNumbers(t *testing.T) {
 			!slices.Equal(rows[1][:10], []string{want, "ship", "0.5", "10", "20", "30", "60", "-4.8", "49.6", "false"}) {
 			t.Errorf("%q gave %q, %v", name, rows, err)
 		}
+	}
+}
+
+func TestAPolygonIsWhatEveryFormatGives(t *testing.T) {
+	turned := result("pier", grid())
+	turned.Detections[0].Polygon = []float32{20, 10, 50, 40, 40, 50, 10, 20}
+	var collection, table strings.Builder
+	dota, err := NewDOTA([]string{"ship", "../storage tank"})
+	if err := errors.Join(err, NewGeoJSON(&collection).Write(turned), NewCSV(&table).Write(turned), dota.Add("P1", turned), dota.Add("P2", result("", nil))); err != nil {
+		t.Fatal(err)
+	}
+	const pixels = `"POLYGON ((20 10, 50 40, 40 50, 10 20, 20 10))"`
+	if !strings.Contains(collection.String(), `[[[-4.8,49.9],[-4.9,49.8],[-4.6,49.5],[-4.5,49.6],[-4.8,49.9]]]`) ||
+		!strings.Contains(collection.String(), `"polygon":`+pixels) || !strings.HasSuffix(table.String(), ","+pixels+"\n") {
+		t.Errorf("got\n%s\n%s", &collection, &table)
+	}
+	want := map[string][]byte{
+		"Task1_ship.txt":            []byte("P1 0.5 20.00 10.00 50.00 40.00 40.00 50.00 10.00 20.00\nP2 0.5 10.00 20.00 30.00 20.00 30.00 60.00 10.00 60.00\n"),
+		"Task1_..-storage-tank.txt": nil,
+	}
+	if _, err := NewDOTA([]string{"a b", "A-b"}); err == nil || dota.Add("P1", turned) == nil || dota.Add("P 3", turned) == nil {
+		t.Error("a name that the files cannot hold was taken")
+	}
+	if !maps.EqualFunc(dota.Files(), want, bytes.Equal) {
+		t.Errorf("got %q", dota.Files())
 	}
 }

@@ -128,6 +128,16 @@ func TestNewClassesInheritByName(t *testing.T) {
 	}
 }
 
+func TestUprightClassesAreStoredAndInherited(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "model")
+	if err := must(tiny(8).WithClasses([]string{"tent", "ship"}, []int{-1, 0}, 2)).Save(path); err != nil {
+		t.Fatal(err)
+	}
+	if got := must(must(Load(path)).WithClasses([]string{"boat", "hut"}, []int{1, 0}, 2)).Oriented(); !slices.Equal(got, []bool{true, false}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 // Where the picture is flat within each cell, a cell's first input must be its own brightness, whatever the block size.
 func TestCellsHoldTheirOwnPartOfTheBlock(t *testing.T) {
 	for _, size := range []int{8, 16, 32} {

@@ -36,6 +36,7 @@ type networkMetadata struct {
 	Model      string   `json:"model"`
 	Profile    string   `json:"profile"`
 	Classes    []string `json:"classes"`
+	Upright    []string `json:"upright,omitempty"`
 	Strides    []int    `json:"strides"`
 	FirstLogit int      `json:"first_logit"`
 }
@@ -53,7 +54,7 @@ func Network(m *model.Model) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	about := networkMetadata{Version: formatVersion, Model: m.ID(), Profile: wire.ProfileID(m.Profile.ID()), Classes: m.Classes, FirstLogit: model.FirstLogit}
+	about := networkMetadata{Version: formatVersion, Model: m.ID(), Profile: wire.ProfileID(m.Profile.ID()), Classes: m.Classes, Upright: m.Upright, FirstLogit: model.FirstLogit}
 	for level := range network.Levels {
 		about.Strides = append(about.Strides, model.Stride(level))
 	}

@@ -14,14 +14,16 @@ import (
 	"golang.org/x/image/font/gofont/gomedium"
 	"golang.org/x/image/font/opentype"
 	"golang.org/x/image/math/fixed"
+	"golang.org/x/image/vector"
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
-// Draw returns a copy of img with each detection's box, class and score, in a colour for its class. Lines and text
-// grow with the picture. In a crowd, a label that would hide another box shrinks to its score, once its class has been
-// named, and one that would hide a better label is left out. Every box is drawn. Draw is safe for concurrent use.
+// Draw returns a copy of img with each detection's box (the oriented one, if it has one), class and score, in a colour
+// for its class. Lines and text grow with the picture. In a crowd, a label that would hide another box shrinks to its
+// score, once its class has been named, and one that would hide a better label is left out. Every box is drawn.
+// Draw is safe for concurrent use.
 func Draw(img *raster.Image, found []box.Detection, classes []string) *image.RGBA {
 	out := img.RGBA()
 	// The cap keeps labels in proportion to the objects of a huge scene, which is viewed zoomed in.
@@ -30,14 +32,20 @@ func Draw(img *raster.Image, found []box.Detection, classes []string) *image.RGB
 	whole := box.Box{X1: float32(img.Width), Y1: float32(img.Height)}
 	found = slices.DeleteFunc(slices.Clone(found), func(d box.Detection) bool { return d.Box.Intersect(whole).Area() == 0 })
 	slices.SortStableFunc(found, func(a, b box.Detection) int { return cmp.Compare(b.Score, a.Score) })
-	frames := make([]image.Rectangle, len(found))
+	frames := make([]frame, len(found))
+	var pen vector.Rasterizer
 	for i, d := range slices.Backward(found) {
-		frames[i] = pixels(d.Box.Intersect(whole)).Inset(-line).Intersect(out.Rect)
-		outline(out, frames[i], line, classColour(d.Class))
+		if d.Oriented.Area() > 0 {
+			frames[i] = turnedOutline(out, &pen, d.Oriented, float32(line), classColour(d.Class))
+			continue
+		}
+		r := pixels(d.Box.Intersect(whole)).Inset(-line).Intersect(out.Rect)
+		frames[i] = frame{r, r.Min.X, r.Min.X}
+		outline(out, r, line, classColour(d.Class))
 	}
 	labels, boxes, named := newLabeller(out, 12*scale), regions{}, map[int]bool{}
-	for _, frame := range frames {
-		boxes.add(frame.Inset(2 * line))
+	for _, f := range frames {
+		boxes.add(f.Inset(2 * line))
 	}
 	for i, d := range found {
 		name := fmt.Sprintf("class %d", d.Class)
@@ -78,6 +86,36 @@ func outline(dst *image.RGBA, r image.Rectangle, line int, paint *image.Uniform)
 	}
 }
 
+// frame is where a box was drawn, and the x at which a label meets it from above and from below.
+type frame struct {
+	image.Rectangle
+	aboveX, belowX int
+}
+
+// turnedOutline draws a smooth line just outside o.
+func turnedOutline(dst *image.RGBA, pen *vector.Rasterizer, o box.Oriented, line float32, paint *image.Uniform) frame {
+	inner := o.Corners()
+	o.Length, o.Width = o.Length+2*line, o.Width+2*line
+	outer := o.Corners()
+	slices.Reverse(inner[:]) // which makes it a hole
+	r := pixels(box.Around(outer[:])).Intersect(dst.Rect)
+	pen.Reset(r.Dx(), r.Dy())
+	for _, ring := range [][4]box.Point{outer, inner} {
+		pen.MoveTo(ring[3].X-float32(r.Min.X), ring[3].Y-float32(r.Min.Y))
+		for _, p := range ring {
+			pen.LineTo(p.X-float32(r.Min.X), p.Y-float32(r.Min.Y))
+		}
+	}
+	if !r.Empty() {
+		pen.Draw(dst, r, paint, image.Point{})
+	}
+	// Of two corners that are nearly level, a label takes the left one.
+	corner := func(down float32) int {
+		return int(slices.MinFunc(outer[:], func(a, b box.Point) int { return cmp.Compare(a.X/4-down*a.Y, b.X/4-down*b.Y) }).X)
+	}
+	return frame{r, corner(-1), corner(1)}
+}
+
 // labeller writes labels that do not cover one another.
 type labeller struct {
 	dst    *image.RGBA
@@ -98,14 +136,13 @@ func newLabeller(dst *image.RGBA, size float64) labeller {
 }
 
 // place writes text above the frame or else below it, within the picture, and reports whether there was room.
-func (l labeller) place(text string, frame image.Rectangle, paint *image.Uniform, avoid regions) bool {
+func (l labeller) place(text string, f frame, paint *image.Uniform, avoid regions) bool {
 	metrics := l.face.Metrics()
 	height := (metrics.Ascent + metrics.Descent).Ceil()
 	margin := height / 5
 	width := font.MeasureString(l.face, text).Ceil() + 2*margin
-	x := max(0, min(frame.Min.X, l.dst.Rect.Max.X-width))
-	for _, y := range []int{frame.Min.Y - height, frame.Max.Y} {
-		y = max(0, min(y, l.dst.Rect.Max.Y-height))
+	for _, at := range []image.Point{{f.aboveX, f.Min.Y - height}, {f.belowX, f.Max.Y}} {
+		x, y := max(0, min(at.X, l.dst.Rect.Max.X-width)), max(0, min(at.Y, l.dst.Rect.Max.Y-height))
 		r := image.Rect(x, y, x+width, y+height)
 		if l.placed.overlap(r) || avoid.overlap(r) {
 			continue

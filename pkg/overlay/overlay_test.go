@@ -86,3 +86,17 @@ func TestBoxesOutsideThePictureDrawNothing(t *testing.T) {
 		t.Error("something was drawn")
 	}
 }
+
+func TestAnOrientedBoxIsDrawnInPlaceOfTheUprightOne(t *testing.T) {
+	for _, centre := range []image.Point{{150, 100}, {20, 185}, {280, 15}} {
+		o := box.Oriented{Centre: box.Point{X: float32(centre.X), Y: float32(centre.Y)}, Length: 120, Width: 26, Angle: math.Pi / 4}
+		corners := o.Corners()
+		out := Draw(grey(), []box.Detection{{Box: box.Around(corners[:]), Oriented: o}}, nil)
+		// The line lies from 13 to 15 pixels off the axis, which is 10 along both x and y.
+		for off, painted := range map[int]bool{-13: false, -10: true, -7: false, 0: false, 7: false, 10: true, 13: false} {
+			if got := out.RGBAAt(centre.X+off, centre.Y-off); (got.R > 200) != painted {
+				t.Errorf("%d from %v is %v", off, centre, got)
+			}
+		}
+	}
+}

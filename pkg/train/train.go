@@ -159,6 +159,7 @@ func (job Job) trainModel(ctx context.Context, m *model.Model, from *checkpoint)
 			return nil, err
 		}
 	}
+	t.model.Upright = job.Data.UprightClasses()
 	t.model.Training = fmt.Sprintf("%d steps of %d crops from %d images, seed %d, %g%% drawn scenes",
 		job.Steps, job.Batch, len(job.Data.Samples), job.Seed, 100*job.DrawnShare)
 	return t.model, nil

@@ -73,6 +73,23 @@ func TestLossFalls(t *testing.T) {
 	}
 }
 
+func TestLabelsWithoutOutlinesMakeAnUprightModel(t *testing.T) {
+	job := smallJob(t, 1)
+	kept := job.Data.Samples[0].Objects[0].Class
+	for _, sample := range job.Data.Samples {
+		for i, o := range sample.Objects {
+			if o.Class != kept {
+				sample.Objects[i].Outline = nil
+			}
+		}
+	}
+	m, err := job.Run(t.Context(), smallModel(t))
+	check(t, err)
+	if !m.Oriented()[kept] || len(m.Upright) != len(m.Classes)-1 {
+		t.Errorf("only %q has outlines, and %q are upright", m.Classes[kept], m.Upright)
+	}
+}
+
 // The resumed run also has other threads and no image cache, neither of which may matter.
 func TestResumeGivesTheSameModel(t *testing.T) {
 	for _, learnProjection := range []bool{false, true} {

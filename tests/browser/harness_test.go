@@ -42,7 +42,7 @@ type labels struct{ sync.Map }
 func (l *labels) Detect(_ context.Context, f *sparsightv1.Frame, _ float32) (found []box.Detection, _ error) {
 	drawn, _ := l.Load(f.GetName())
 	for i, object := range drawn.(scene.Scene).Objects {
-		found = append(found, box.Detection{Box: object.Box, Class: object.Class, Score: 0.9 - 0.4*float32(i%2)})
+		found = append(found, box.Detection{Box: object.Box, Oriented: object.Rectangle(), Class: object.Class, Score: 0.9 - 0.4*float32(i%2)})
 	}
 	return found, nil
 }

@@ -64,11 +64,12 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 		}
 	}
 	s.must(json.Unmarshal([]byte(b.download("#one-geojson")), &collection))
-	first := airfield.Objects[0].Box
+	first := airfield.Objects[0].Rectangle()
+	start := first.Corners()[0]
 	if len(collection.Features) != len(airfield.Objects) {
 		t.Fatalf("the GeoJSON file is %v", collection)
 	}
-	if corner := collection.Features[0].Geometry.Coordinates[0][0]; math.Hypot(corner[0]-4-1e-5*float64(first.X0), corner[1]-52+1e-5*float64(first.Y0)) > 1e-8 {
+	if corner := collection.Features[0].Geometry.Coordinates[0][0]; math.Hypot(corner[0]-4-1e-5*float64(start.X), corner[1]-52+1e-5*float64(start.Y)) > 1e-8 {
 		t.Errorf("the box %v has a corner at %v", first, corner)
 	}
 
@@ -79,10 +80,11 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 	b.do(chromedp.KeyEvent("-"))
 	scale /= 1.5
 	b.await(`$("#zoom").textContent === "%.0f%%"`, 100*scale)
-	x, y := view[0]+view[2]/2+scale*(float64(first.Centre().X)-550), view[1]+view[3]/2+scale*(float64(first.Centre().Y)-400)
+	x, y := view[0]+view[2]/2+scale*(float64(first.Centre.X)-550), view[1]+view[3]/2+scale*(float64(first.Centre.Y)-400)
 	b.do(chromedp.MouseEvent("mousePressed", x, y, chromedp.ButtonLeft), chromedp.MouseEvent("mouseMoved", x+90, y+40, chromedp.ButtonLeft),
 		chromedp.MouseEvent("mouseReleased", x+90, y+40, chromedp.ButtonLeft), chromedp.MouseClickXY(x+90, y+40))
 	b.await(`$("#objects button").ariaCurrent === "true" && $("#chosen-facts").innerText.includes("°N")`)
+	b.await(`$("#chosen-facts").innerText.includes("%.0f × %.0f")`, max(first.Length, first.Width), min(first.Length, first.Width))
 
 	b.choose("#score", "0.7")
 	b.await(`all("#objects li").length === %d`, (len(airfield.Objects)+1)/2)

@@ -1,7 +1,7 @@
 // The frame that is open: its facts, its objects and its closer looks.
 import { get, post } from "./api.js";
 import { byId, bytes, complain, element, facts, frameName, item, markCurrent, tag } from "./show.js";
-import { Viewer } from "./viewer.js";
+import { Viewer, sidesOf } from "./viewer.js";
 
 const objectsAtOnce = 200;
 
@@ -70,6 +70,7 @@ export class Detail {
     this.#onTouch();
     const [x0, y0, x1, y1] = detection.box.map(Math.round);
     const pairs = [["Score", detection.score.toFixed(3)], ["Box", `${x1 - x0} × ${y1 - y0} at ${x0}, ${y0}`]];
+    if (detection.polygon) pairs.push(["Size", sidesOf(detection).map(Math.round).join(" × ")]);
     if (detection.centre) {
       const [lon, lat] = detection.centre;
       const place = `${Math.abs(lat).toFixed(5)}°${lat < 0 ? "S" : "N"} ${Math.abs(lon).toFixed(5)}°${lon < 0 ? "W" : "E"}`;

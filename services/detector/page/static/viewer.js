@@ -10,6 +10,20 @@ const mostScale = 16;
 const mostLabels = 150;
 const retryPause = 5000;
 
+// cornersOf goes clockwise round a detection's polygon, or failing that its box.
+const cornersOf = ({ polygon, box: [x0, y0, x1, y1] }) => polygon ?? [[x0, y0], [x1, y0], [x1, y1], [x0, y1]];
+
+// beyond is how far a point lies outside the farthest side of clockwise corners. It is negative within them.
+const beyond = (corners, x, y) => Math.max(...corners.map(([x0, y0], i) => {
+  const [x1, y1] = corners[(i + 1) % corners.length];
+  return ((x - x0) * (y1 - y0) - (y - y0) * (x1 - x0)) / Math.hypot(x1 - x0, y1 - y0);
+}));
+
+export function sidesOf(detection) {
+  const [a, b, c] = cornersOf(detection);
+  return [Math.hypot(b[0] - a[0], b[1] - a[1]), Math.hypot(c[0] - b[0], c[1] - b[1])];
+}
+
 export class Viewer {
   frame;
   chosen;
@@ -137,14 +151,16 @@ export class Viewer {
     return x < this.#canvas.clientWidth && y < this.#canvas.clientHeight && x + width > 0 && y + height > 0;
   }
 
-  // #under is the smallest detection at a point of the view.
-  #under(atX, atY) {
-    let best, least = Infinity;
-    for (const detection of this.frame.detections) {
-      const [x, y, width, height] = this.#onScreen(detection.box);
-      if (atX >= x - 3 && atX <= x + width + 3 && atY >= y - 3 && atY <= y + height + 3 && width * height < least) [best, least] = [detection, width * height];
-    }
-    return best;
+  #cornersOnScreen(detection) {
+    return cornersOf(detection).map(([x, y]) => [this.#x + x * this.#scale, this.#y + y * this.#scale]);
+  }
+
+  // #under is the smallest detection at a point of the view, or failing that one that it just misses.
+  #under(x, y) {
+    const within = (slack) => this.frame.detections.filter((detection) => beyond(this.#cornersOnScreen(detection), x, y) <= slack);
+    const area = (detection) => sidesOf(detection).reduce((length, width) => length * width);
+    const smallest = (all) => all.sort((a, b) => area(a) - area(b))[0];
+    return smallest(within(0)) ?? smallest(within(3));
   }
 
   #topShrink(frame) {
@@ -230,12 +246,18 @@ export class Viewer {
     const seen = this.frame.detections.filter((detection) => this.#inView(detection.box));
     context.font = "600 11px system-ui, sans-serif";
     for (const detection of seen.reverse()) {
-      const [x, y, width, height] = this.#onScreen(detection.box);
+      const [, , width] = this.#onScreen(detection.box);
+      const corners = this.#cornersOnScreen(detection);
       const chosen = detection === this.chosen;
       context.strokeStyle = context.fillStyle = colourOf(detection.class);
       context.lineWidth = chosen ? 3 : 1.5;
-      context.strokeRect(x, y, width, height);
+      context.beginPath();
+      corners.forEach((corner) => context.lineTo(...corner));
+      context.closePath();
+      context.stroke();
       if (!chosen && (seen.length > mostLabels || width < 24)) continue;
+      // The label stands on the top corner, or the left of two that are nearly level.
+      const [x, y] = corners.reduce((a, b) => (a[0] / 4 + a[1] < b[0] / 4 + b[1] ? a : b));
       const score = detection.score.toFixed(2);
       const full = `${detection.class} ${score}`;
       const label = chosen || context.measureText(full).width < width ? full : score;
