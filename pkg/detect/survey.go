@@ -44,14 +44,17 @@ func (s *survey) mask(m *model.Model, decoded *frame.Decoded, entries []engine.E
 
 // findDetail takes regions of so many blocks a side, whose first so many measurements are luma.
 func (s *survey) findDetail(entries []engine.Entry, shape nn.Shape, blocks, luma int) {
-	stride, depth := shape[2]/blocks+2, uint32(shape.Channels())
+	stride, depth := shape[2]/blocks+2, shape.Channels()
 	count := (shape[1]/blocks + 2) * stride
 	s.detailed = slices.Grow(s.detailed[:0], count)[:count]
 	clear(s.detailed)
+	block, marked := 0, -1
 	for _, e := range entries {
-		if k := int(e.Index % depth); k >= firstDetail && k < luma {
-			block := int(e.Index / depth)
-			s.detailed[(block/shape[2]/blocks+1)*stride+block%shape[2]/blocks+1] = true
+		for int(e.Index) >= (block+1)*depth {
+			block++
+		}
+		if k := int(e.Index) - block*depth; block != marked && k >= firstDetail && k < luma {
+			s.detailed[(block/shape[2]/blocks+1)*stride+block%shape[2]/blocks+1], marked = true, block
 		}
 	}
 }

@@ -21,6 +21,13 @@ type Calibration struct {
 
 var calibrationSection = weightfile.Section[Calibration]{Name: "model.int8", Prefix: "ranges.model.", Version: 1}
 
+// Uncalibrate drops the ranges of the model and its sampler, whose weights are about to change.
+func (m *Model) Uncalibrate() {
+	if m.Calibration = nil; m.Sampler != nil {
+		m.Sampler.Ranges = nil
+	}
+}
+
 // Numbers returns the type that the model runs in by default.
 func (m *Model) Numbers() engine.Numbers {
 	if c := m.Calibration; c != nil && c.Objects > 0 && c.Cost < MaxInt8Cost {

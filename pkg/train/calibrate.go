@@ -29,8 +29,8 @@ const (
 	trialPixels = 160 << 20
 	// trialScore is above what a network that has hardly been trained gives every place.
 	trialScore = 0.01
-	// maxGradeError is how far, on average, 8 bits may move the learned sampler's grades.
-	maxGradeError = 0.1
+	// maxGradeError is how far, on average, 8 bits may move the learned sampler's grades. Rounding them moves them by 0.25.
+	maxGradeError = 0.2
 )
 
 // Calibrate prepares a trained model and its sampler to run in 8 bits, and records in the model what that costs on the
@@ -40,9 +40,7 @@ func (job Job) Calibrate(ctx context.Context, m *model.Model) error {
 	if err != nil {
 		return err
 	}
-	if m.Calibration = nil; m.Sampler != nil {
-		m.Sampler.Ranges = nil
-	}
+	m.Uncalibrate()
 	rng := rand.New(rand.NewPCG(job.Seed, 8))
 	crops, err := rangeCropsOf(ctx, job.Data, rng)
 	if err != nil {

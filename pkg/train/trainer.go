@@ -36,6 +36,7 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	if err != nil {
 		return nil, err
 	}
+	m.Uncalibrate()
 	t := &Trainer{course: c, model: m, salience: frame.WithSalience(m.Kit().Salience())}
 	t.pupil, t.encoder = t, frame.NewEncoder(m.Profile, t.salience)
 	if job.LearnProjection {
