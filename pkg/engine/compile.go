@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // Compile turns a graph into a program. Each stage lists the values that it makes available.
@@ -43,16 +44,18 @@ func Compile(graph *nn.Graph, stages ...[]nn.Value) (*Program, error) {
 		}
 		c.Stages, c.steps = append(c.Stages, c.steps), nil
 	}
+	parallel.For(0, len(c.foldings), func(_, i int) { c.foldings[i]() })
 	c.dropUnreadConstants()
 	return c.Program, nil
 }
 
 type compiler struct {
 	*Program
-	steps   []Step // of the stage being compiled
-	uses    map[nn.Value]int
-	soleUse map[Slot]bool
-	named   map[string]int // how often each name was asked for
+	steps    []Step // of the stage being compiled
+	uses     map[nn.Value]int
+	soleUse  map[Slot]bool
+	foldings []func()       // fill the folded filters, at the end and side by side
+	named    map[string]int // how often each name was asked for
 }
 
 func (c *compiler) newSlot(info SlotInfo) Slot {

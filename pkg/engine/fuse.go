@@ -85,14 +85,18 @@ func (c *compiler) isBareConstantConv(s Step) bool {
 // foldAffine moves a constant scale into the convolution's filter, and the shift into its bias.
 func (c *compiler) foldAffine(conv Step, pair nn.Tensor) Step {
 	filter := c.Slots[conv.In[1]].Weight
-	scaled := nn.NewTensor(filter.Shape)
 	scale, shift := pair.Pair()
-	for start := 0; start < len(scaled.Data); start += len(scale) {
-		for k, factor := range scale {
-			scaled.Data[start+k] = filter.Data[start+k] * factor
+	folded := c.constant(nn.Tensor{Shape: filter.Shape})
+	c.foldings = append(c.foldings, func() {
+		scaled := make([]float32, len(filter.Data))
+		for start := 0; start < len(scaled); start += len(scale) {
+			for k, factor := range scale {
+				scaled[start+k] = filter.Data[start+k] * factor
+			}
 		}
-	}
-	conv.In = []Slot{conv.In[0], c.constant(scaled)}
+		c.Slots[folded].Weight.Data = scaled
+	})
+	conv.In = []Slot{conv.In[0], folded}
 	conv.Bias = c.constant(nn.Tensor{Shape: nn.Shape{1, 1, 1, len(shift)}, Data: shift})
 	return conv
 }

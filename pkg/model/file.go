@@ -1,7 +1,7 @@
 package model
 
 import (
-	"embed"
+	_ "embed"
 	"fmt"
 
 	"github.com/sparsight/sparsight/pkg/nn"
@@ -22,17 +22,11 @@ type description struct {
 
 var section = weightfile.Section[description]{Name: "model", Prefix: "weights.", Version: 1}
 
-//go:embed weights
-var shipped embed.FS
+//go:embed weights/default.safetensors
+var shipped []byte
 
 // Default returns the model that is built into the program.
-func Default() (*Model, error) {
-	data, err := shipped.ReadFile("weights/default.safetensors")
-	if err != nil {
-		return nil, err
-	}
-	return Parse(data)
-}
+func Default() (*Model, error) { return Parse(shipped) }
 
 // Load reads a model file.
 func Load(path string) (*Model, error) {

@@ -188,7 +188,7 @@ func TestDefaultModelServesTheDefaultProfile(t *testing.T) {
 	if m.Profile.ID() != profile.Default().ID() {
 		t.Error("the encoder's built-in profile is not the built-in model's")
 	}
-	if size := len(must(shipped.ReadFile("weights/default.safetensors"))); size > 8e6 {
+	if size := len(shipped); size > 8e6 {
 		t.Errorf("the built-in model takes %d bytes", size)
 	}
 }

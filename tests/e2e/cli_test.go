@@ -164,7 +164,7 @@ func TestBadFlagsAreRefusedBeforeAnyWork(t *testing.T) {
 		"eval --data a.json --encoder 127.0.0.1:0": "--detector",
 		"encode a.png -o out --bands 1,2":          "give three",
 		"eval --data a.json --max-detections 0":    "at least 1",
-		"train --data a.json -o m --steps 0":       "at least 1",
+		"train --data a.json -o m --steps=-1":      "at least 1",
 		"detect a.png --format coco":               "needs --data",
 		"send a.png --camera-roll 3":               "a pose needs all of",
 		"watch --area 1,2,3":                       "WEST,SOUTH,EAST,NORTH",

@@ -69,11 +69,12 @@ func (l *loader) chooseForms() {
 	stem := l.stem()
 	for i := len(l.steps) - 1; i >= 0; i-- {
 		step, out := &l.steps[i], &l.tensors[l.steps[i].Out]
-		if len(stem) > 0 && i == stem[len(stem)-1] && !out.asFloats {
+		switch {
+		case len(stem) > 0 && i == stem[len(stem)-1] && !out.asFloats:
 			l.forms[i], l.sparse, l.stemSteps = gathering, true, stem
-		} else if l.sparse && slices.Contains(stem, i) {
+		case l.sparse && slices.Contains(stem, i):
 			l.forms[i] = absorbed
-		} else {
+		default:
 			l.forms[i] = l.formOf(step)
 			l.demand(step, l.forms[i])
 		}

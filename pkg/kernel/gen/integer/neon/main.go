@@ -32,7 +32,7 @@ var (
 )
 
 func sdot(lane int) opcode {
-	return opcode{uint32(0x4f80e000 | lane&1<<21 | lane>>1<<11), fmt.Sprint("sdot v%d.4s, v%d.16b, v%d.4b[", lane, "]")}
+	return opcode{uint32(0x4f80e000 | lane&1<<21 | lane>>1<<11), fmt.Sprintf("sdot v%%d.4s, v%%d.16b, v%%d.4b[%d]", lane)}
 }
 
 // emitter gathers the two files. A panel of sums is four registers in a row, named by the first; they start at V16.
