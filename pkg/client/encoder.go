@@ -44,7 +44,8 @@ func ConnectEncoder(ctx context.Context, target Target, patience time.Duration) 
 func (e *Encoder) Close() error { return e.conn.Close() }
 
 // Encode sends an image of any size. It retries an encoder that is full or out of reach, under one
-// request id, so it never makes two frames of one image.
+// request id, so it never makes two frames of one image. A call that follows another gets one try, since
+// it may be sent again once that one has ended.
 func (e *Encoder) Encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
 	return e.EncodeFrom(ctx, request, io.NewSectionReader(bytes.NewReader(request.GetImage()), 0, int64(len(request.GetImage()))))
 }
@@ -61,7 +62,7 @@ func (e *Encoder) EncodeFrom(ctx context.Context, request *sparsightv1.EncodeReq
 		if giveUp.IsZero() {
 			giveUp = time.Now().Add(e.patience)
 		}
-		if !passing(err) || time.Now().After(giveUp) {
+		if !passing(err) || request.GetAfterRequestId() != "" || time.Now().After(giveUp) {
 			return response, plain(ctx, err)
 		}
 		select {
