@@ -183,6 +183,21 @@ func TestOrientationRoundTrip(t *testing.T) {
 	}
 }
 
+func TestACollapsedOrientationScaleIsRaisedAndPredictsTheSame(t *testing.T) {
+	const channel = boxWidth + 4
+	m := tiny(8)
+	param := func(name string) []float32 {
+		return m.Weights.Params()[slices.IndexFunc(m.Weights.Params(), func(p *nn.Param) bool { return p.Name == name })].Data
+	}
+	filter, scales := param("head.0.output.filter"), param("head.0.output.affine")
+	scales[channel], scales[FirstLogit] = -0.003, 0.01
+	want, logit := filter[channel]*scales[channel], filter[FirstLogit]
+	m.KeepOrientationLearning()
+	if got := filter[channel] * scales[channel]; scales[channel] < 0.1 || math.Abs(float64(got/want-1)) > 1e-6 || scales[FirstLogit] != 0.01 || filter[FirstLogit] != logit {
+		t.Errorf("the scale is %v, and the weight went from %v to %v", scales[channel], want, got)
+	}
+}
+
 func TestDefaultModelServesTheDefaultProfile(t *testing.T) {
 	m := must(Default())
 	if m.Profile.ID() != profile.Default().ID() {

@@ -2,8 +2,10 @@ package model
 
 import (
 	"math"
+	"strings"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/nn"
 )
 
 // Orientation gives an object's smallest rectangle relative to its upright box, in numbers that never jump as it turns:
@@ -48,5 +50,31 @@ func (o *Orientation) Rectangle(upright box.Box) box.Oriented {
 	return box.Oriented{
 		Centre: box.Point{X: centre.X + o[0]*size, Y: centre.Y + o[1]*size}, Angle: float32(angle),
 		Length: side(float64(o[2]) + aspect/2), Width: side(float64(o[2]) - aspect/2),
+	}
+}
+
+// KeepOrientationLearning holds the scales of the orientation's outputs away from zero, by moving their smallness into
+// the filter, which changes no prediction. A level that sees few objects shrinks a scale to silence its early noise.
+// The filter's gradient is a multiple of that scale, so it then vanishes, or flickers in sign.
+func (m *Model) KeepOrientationLearning() {
+	const least = 0.15
+	var filter nn.Tensor
+	for _, param := range m.Weights.Params() {
+		switch {
+		case strings.HasSuffix(param.Name, "."+outputLayer+".filter"):
+			filter = param.Tensor
+		case strings.HasSuffix(param.Name, "."+outputLayer+".affine"):
+			pair, _ := param.Pair()
+			scales := Prediction(pair).Orientation()
+			for i, scale := range scales {
+				if max(scale, -scale) >= least {
+					continue
+				}
+				scales[i] = least
+				for row := range filter.Shape[2] {
+					Prediction(filter.Pixel(0, 0, row)).Orientation()[i] *= scale / least
+				}
+			}
+		}
 	}
 }

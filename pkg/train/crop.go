@@ -23,7 +23,7 @@ type target struct {
 	class   int
 	box     box.Box
 	ignored bool
-	// oriented is set if the object has an outline and is wholly in view.
+	// oriented is set if the object has an outline. It is round the part in view, at the whole's angle.
 	oriented *box.Oriented
 }
 
@@ -90,8 +90,12 @@ func (v view) appendTargets(targets []target, objects []dataset.Object) []target
 		}
 		t := target{class: object.Class, box: whole.Intersect(bounds)}
 		t.ignored = object.Crowd || t.box.Area() < minVisible*whole.Area()
-		if len(outline) > 0 && t.box == whole {
+		if len(outline) > 0 && !t.ignored {
+			// A large object is seldom wholly in view, and must teach its heading all the same.
 			oriented := box.SmallestAround(outline)
+			if t.box != whole {
+				oriented = oriented.Within(bounds)
+			}
 			t.oriented = &oriented
 		}
 		if t.box.Area() > 0 {

@@ -41,11 +41,12 @@ func TestTargetsFollowThePixels(t *testing.T) {
 
 func TestMostlyHiddenObjectsAndCrowdsAreIgnored(t *testing.T) {
 	v := view{area: image.Rect(0, 0, 100, 100), across: box.Point{X: 1}, down: box.Point{Y: 1}}
+	corners := box.Box{X0: 80, X1: 110, Y1: 10}.Corners()
 	got := v.appendTargets(nil, []dataset.Object{
-		{Box: box.Box{X0: 80, X1: 110, Y1: 10}}, {Box: box.Box{X0: 90, X1: 130, Y1: 10}},
+		{Box: box.Box{X0: 80, X1: 110, Y1: 10}, Outline: corners[:]}, {Box: box.Box{X0: 90, X1: 130, Y1: 10}},
 		{Box: box.Box{X1: 50, Y1: 50}, Crowd: true}, {Box: box.Box{X0: 100, X1: 130, Y1: 10}}, {Box: box.Box{X0: 5, X1: 5, Y1: 9}},
 	})
-	if len(got) != 3 || got[0].ignored || got[0].box.X1 != 100 || !got[1].ignored || !got[2].ignored {
+	if len(got) != 3 || got[0].ignored || got[0].box.X1 != 100 || box.OrientedIoU(*got[0].oriented, got[0].box.Oriented()) < 0.999 || !got[1].ignored || !got[2].ignored {
 		t.Fatalf("%+v", got)
 	}
 }

@@ -105,6 +105,7 @@ func (t *Trainer) learn(crops []crop) error {
 	if err := t.detector.learn(t.step, pace); err != nil {
 		return err
 	}
+	t.model.KeepOrientationLearning()
 	if t.joint() {
 		if err := t.seedCorrections(crops); err != nil {
 			return err
