@@ -3,84 +3,87 @@ package bitstream
 import (
 	"math"
 
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// A census bins magnitudes by the top bits of their floats: eight bins an octave.
-const (
-	binShift = 20
-	bins     = 1 << (31 - binShift)
+// lowestRung is the share of the finest step at which a census starts.
+const lowestRung = 0.5
 
-	// censusPeriod is odd, so that the blocks counted do not line up in a chunk's columns.
-	censusPeriod = 5
+// A census counts three kinds of value: the lowest AC measurements, the changes of DC from block to block, and a third of those from sparseFrom on.
+const kinds, sparseFrom = 3, 16
 
-	// deadZone is the magnitude, in steps, below which a value is taken to vanish. The writer drops some that rounding keeps.
-	deadZone = 0.72
-)
-
-func binOf(v float32) uint32 { return math.Float32bits(v) << 1 >> (binShift + 1) }
-
-// Census counts, for every step at once, what a sample of blocks would have to code.
-// Each thing is binned by the magnitude that the dead zone must reach to remove it.
+// Census tells how much some blocks would have to code at any step. For each of some rungs an octave apart, it holds
+// how many octaves their values lie above it in all.
 type Census struct {
-	values  [bins]uint32 // AC measurements that are not zero
-	sent    [bins]uint32 // AC measurements up to the last such
-	busy    [bins]uint32 // channels with any such
-	changes [bins]uint32 // DCs that differ from the last block's
-	blocks  int
+	above  [kinds][lanewise.Rungs]float64
+	blocks float64
 }
 
-// Add counts some of a chunk's blocks.
-func (c *Census) Add(q *Coder, m *sampling.Measurements, l Layout) {
-	for i := 0; i < m.Blocks(); i += censusPeriod {
-		c.blocks++
-		shrink := 64 / float32(stepRatios[Grades-1+l.grade(q.Region(l.Blocks, i%l.Blocks.X, i/l.Blocks.X))])
-		for channel := range q.scales {
-			values := m.Block(i, channel)
-			scales := q.scales[channel][:len(values)]
-			// Those sent are counted by runs, as adding to one bin again and again would wait on memory.
-			largest, end := uint32(0), len(values)-1
-			for k := len(values) - 1; k > 0; k-- {
-				bin := binOf(values[k] * scales[k] * shrink)
-				if c.values[bin]++; bin > largest {
-					c.sent[largest%bins] += uint32(end - k)
-					largest, end = bin, k
-				}
+// Add includes another census that started from the same step.
+func (c *Census) Add(other *Census) {
+	c.blocks += other.blocks
+	for kind := range c.above {
+		for r, octaves := range other.above[kind] {
+			c.above[kind][r] += octaves
+		}
+	}
+}
+
+// Survey takes the census of a chunk, for steps from that of l.Base up.
+func (w *Writer) Survey(m *sampling.Measurements, l Layout) Census {
+	c, set := w.coder, lanewise.Best()
+	w.open(&l, nil)
+	w.findInverseSteps()
+	sums := lanewise.Rungs * w.Lanes
+	w.values, w.changes = resized(w.values, kinds*sums), resized(w.changes, w.Lanes)
+	clear(w.values)
+	for channel := range 3 {
+		counts, dcs := m.Counts(channel), m.Plane(channel, 0)
+		depth := w.reach(counts)
+		for row := range w.Blocks.Y {
+			changes, last := sampling.Row(w.Lattice, w.changes, row), dcs[max(row-1, 0)*w.Stride]
+			for col, dc := range sampling.Row(w.Lattice, dcs, row) {
+				changes[col], last = dc-last, dc
 			}
-			c.sent[largest%bins] += uint32(end)
-			c.busy[largest%bins]++
-			c.changes[binOf((values[0]-m.Block(max(i-1, 0), channel)[0])*scales[0]*shrink)]++
+		}
+		set.Census(w.groups, w.values[sums:], w.Lanes, w.changes, w.inverseSteps, c.scales[channel][0]/lowestRung, counts, lanewise.Both(0))
+		for k := 1; k < depth; k++ {
+			if k >= sparseFrom && k%3 != 0 {
+				continue
+			}
+			w.narrow(k)
+			set.Census(w.groups, w.values[min(k/sparseFrom, 1)*2*sums:], w.Lanes, m.Plane(channel, k), w.inverseSteps, c.scales[channel][k]/lowestRung, counts, lanewise.Both(k))
 		}
 	}
+	census := Census{blocks: float64(l.Blocks.X * l.Blocks.Y)}
+	for i := range kinds * lanewise.Rungs {
+		total := 0
+		for sums := w.valuesAt(i); len(sums) >= 8; sums = sums[8:] {
+			total += int(sums[0]) + int(sums[1]) + int(sums[2]) + int(sums[3]) + int(sums[4]) + int(sums[5]) + int(sums[6]) + int(sums[7])
+		}
+		census.above[i/lanewise.Rungs][i%lanewise.Rungs] = float64(total) / lanewise.RungUnit
+	}
+	return census
 }
 
-// Forecast estimates the coded size at any step, without coding. It guides a search, and promises nothing.
-type Forecast [bins]float64
+// at returns the octaves above any rung. Past the last, they fall away as they did before it.
+func (c *Census) at(kind int, rung float64) float64 {
+	r := min(int(rung), lanewise.Rungs-2)
+	low, high := c.above[kind][r]+1, c.above[kind][r+1]+1
+	return low * math.Pow(high/low, rung-float64(r))
+}
 
-// NewForecast extends censuses to an image of the given number of blocks.
-func NewForecast(censuses []Census, blocks int) *Forecast {
+// BytesPerBlock estimates the coded size at a step that is some octaves above the census's. It guides a search, and
+// promises nothing. It is positive.
+func (c *Census) BytesPerBlock(octaves float64) float64 {
 	// Bits for each thing, fitted by least squares to aerial images under the default profile.
-	const perValue, perOctave, perSent, perBusy, perChange, perBlock = 2.3, 1.42, 0.17, 1.45, 2.67, 0.65
-	var counted float64
-	for i := range censuses {
-		counted += float64(censuses[i].blocks)
+	const perBlock = 0.41
+	perFirstOctave, perOtherOctave := [kinds]float64{3.32, 4.3, 10.3}, [kinds]float64{1.6, 0, 4.86}
+	bits := perBlock * c.blocks
+	for kind := range kinds {
+		all, others := c.at(kind, octaves), c.at(kind, octaves+1)
+		bits += perFirstOctave[kind]*(all-others) + perOtherOctave[kind]*others
 	}
-	var f Forecast
-	bits, values := perBlock*counted, 0.0
-	for bin := bins - 1; bin >= 0; bin-- {
-		for i := range censuses {
-			c := &censuses[i]
-			values += float64(c.values[bin])
-			bits += perValue*float64(c.values[bin]) + perSent*float64(c.sent[bin]) + perBusy*float64(c.busy[bin]) + perChange*float64(c.changes[bin])
-		}
-		bits += perOctave * values / 8 // each value so far clears the dead zone by one more bin
-		f[bin] = bits / 8 * float64(blocks) / counted
-	}
-	return &f
-}
-
-// Bytes returns the expected size of all chunks at a step. It is positive, and never grows with the step.
-func (f *Forecast) Bytes(step float64) float64 {
-	bin, fraction := math.Modf(float64(math.Float32bits(float32(step*deadZone))) / (1 << binShift))
-	return f[int(bin)]*(1-fraction) + f[int(bin)+1]*fraction
+	return bits / 8 / c.blocks
 }

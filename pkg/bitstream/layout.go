@@ -1,9 +1,9 @@
 package bitstream
 
 import (
+	"cmp"
 	"image"
 	"math"
-	"slices"
 )
 
 const (
@@ -54,31 +54,33 @@ const (
 // usualBase is the level that Base is coded against.
 const usualBase = 88
 
-// appendTokens writes the layout. The grades come last.
-func (l *Layout) appendTokens(dst []token, cols int) []token {
+// appendTokens writes the layout. Each grade goes with the lane of its region's first block.
+func (l *Layout) appendTokens(dst []token, cols, stride, regionShift int) []token {
 	kind := hasGrades*min(len(l.Grades), 1) + hasRaised*min(l.Raised, 1)
-	dst = append(dst, numberToken(kindContext, uint32(kind)), numberToken(baseContext, zigzag(int(l.Base)-usualBase)))
+	// The rest goes with a lane that no block has.
+	dst = appendNumber(dst, kindContext, uint32(kind), l.Blocks.X)
+	dst = appendNumber(dst, baseContext, zigzag(int(l.Base)-usualBase), l.Blocks.X)
 	if l.Raised > 0 {
-		dst = append(dst, numberToken(raisedContext, uint32(l.Raised-1)))
+		dst = appendNumber(dst, raisedContext, uint32(l.Raised-1), l.Blocks.X)
 	}
 	for i, grade := range l.Grades {
-		dst = append(dst, numberToken(gradeContext(l.Grades, i, cols), uint32(grade)))
+		dst = appendNumber(dst, gradeContext(l.Grades, i, cols), uint32(grade), (i/cols*stride+i%cols)<<regionShift)
 	}
 	return dst
 }
 
 // read mirrors appendTokens, and reports whether all that it read was in range.
-func (l *Layout) read(s *source, distributions *[contexts]distribution, regions image.Point) bool {
-	kind := s.number(&distributions[kindContext])
-	base := usualBase + unzigzag(s.number(&distributions[baseContext]))
+func (l *Layout) read(s *source, regions image.Point) bool {
+	kind := s.number(kindContext)
+	base := usualBase + unzigzag(s.number(baseContext))
 	if kind&hasRaised != 0 {
-		l.Raised = 1 + s.number(&distributions[raisedContext])
+		l.Raised = 1 + s.number(raisedContext)
 	}
 	if kind&hasGrades != 0 {
-		l.Grades = slices.Grow(l.Grades[:0], regions.X*regions.Y)[:regions.X*regions.Y]
+		l.Grades = resized(l.Grades, regions.X*regions.Y)
 	}
 	for i := range l.Grades {
-		grade := s.number(&distributions[gradeContext(l.Grades, i, regions.X)])
+		grade := s.number(gradeContext(l.Grades, i, regions.X))
 		if grade >= Grades {
 			return false
 		}
@@ -88,21 +90,24 @@ func (l *Layout) read(s *source, distributions *[contexts]distribution, regions 
 	return kind < chunkKinds && base >= 0 && base < Levels && l.Raised < regions.X*regions.Y
 }
 
-// gradeContext is the grades to the left of and above the i-th, and which way they go to the right of that.
+// gradeContext is the grades to the left of and above the i-th, and which way they go on either side of the one above.
 func gradeContext(grades []uint8, i, cols int) int {
 	if i == 0 {
 		return openingContext
 	}
 	left, above, trend := grades[i-1], grades[i-1], 0
+	side := func(other uint8) int { return cmp.Compare(other, above) }
 	if i >= cols {
 		if above = grades[i-cols]; i%cols == 0 {
 			left = above
+		} else {
+			trend = 3 * side(grades[i-cols-1])
 		}
 		if (i+1)%cols != 0 {
-			trend = min(max(int(grades[i-cols+1])-int(above), -1), 1)
+			trend += side(grades[i-cols+1])
 		}
 	}
-	return firstGrade + (int(left)*Grades+int(above))*trends + trend + 1
+	return firstGrade + (int(left)*Grades+int(above))*trends + trend + trends/2
 }
 
 // gradePrior expects a grade to lie near those of its neighbours.

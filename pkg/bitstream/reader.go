@@ -3,9 +3,10 @@ package bitstream
 import (
 	"errors"
 	"image"
+	"math/bits"
 	"slices"
 
-	"github.com/sparsight/sparsight/pkg/kernel"
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
 )
 
 var (
@@ -57,114 +58,169 @@ func (c *Chunk) Grade(col, row int) uint8 {
 
 // Reader decodes chunks, reusing its memory. It is not safe for concurrent use.
 type Reader struct {
-	coder *Coder
-	neighbourhood
-	source
-	values []Value
-	dense  []int16
+	sheet
+	in source
+	// found holds the values that are not zero: each channel's DCs, then its other measurements in order.
+	found []laneValue
+	dcsAt [3]int
+	ends  []uint32
+}
+
+type laneValue struct {
+	Value
+	lane uint16
 }
 
 // NewReader returns a Reader that uses c's tables.
-func (c *Coder) NewReader() *Reader {
-	return &Reader{coder: c, dense: make([]int16, max(slices.Max(c.counts[:]), 1+lowest))}
-}
+func (c *Coder) NewReader() *Reader { return &Reader{sheet: newSheet(c), in: source{coder: c}} }
 
 // Read decodes a chunk with the given columns and rows of blocks, in the memory of another unless that is nil.
 func (r *Reader) Read(data []byte, blocks image.Point, chunk *Chunk) (*Chunk, error) {
-	c := r.coder
-	regions := c.Regions(blocks)
 	if chunk == nil {
 		chunk = new(Chunk)
 	}
-	*chunk = Chunk{
-		Levels: slices.Grow(chunk.Levels[:0], regions.X*regions.Y), values: chunk.values[:0],
-		starts: append(slices.Grow(chunk.starts[:0], blocks.X*blocks.Y+1), 0), layout: Layout{Blocks: blocks, Grades: chunk.layout.Grades[:0]}, coder: c,
-	}
-	r.source = newSource(data)
-	r.values = slices.Grow(r.values[:0], min(2*len(data)+3*blocks.X*blocks.Y, 1<<18))
-	if !chunk.layout.read(&r.source, c.distributions, regions) {
+	chunk.Sent, chunk.coder, chunk.layout = 0, r.coder, Layout{Blocks: blocks, Grades: chunk.layout.Grades[:0]}
+	regions := r.coder.Regions(blocks)
+	r.in.open(data)
+	defer r.in.open(nil)
+	if !chunk.layout.read(&r.in, regions) {
 		return nil, errRange
 	}
-	chunk.Levels = chunk.layout.appendLevels(chunk.Levels, regions.X*regions.Y)
-	r.start(c, &chunk.layout)
-	for row := range blocks.Y {
-		for col := range blocks.X {
-			region := c.Region(blocks, col, row)
-			r.moveTo(col, row, chunk.layout.grade(region), c.fixedSteps[chunk.Levels[region]])
-			for channel := range 3 {
-				if !r.channel(channel) {
-					return nil, errRange
-				}
-				chunk.Sent += r.own[channel].count
-			}
-			if r.overrun() {
-				return nil, errShort
-			}
-			chunk.starts = append(chunk.starts, uint32(len(r.values)))
+	chunk.Levels = chunk.layout.appendLevels(chunk.Levels[:0], regions.X*regions.Y)
+	r.open(&chunk.layout, chunk.Levels)
+	r.found = r.found[:0]
+	for channel := range 3 {
+		if !r.channel(channel) {
+			return nil, r.failure()
+		}
+		for _, count := range r.counts[channel] {
+			chunk.Sent += int(count)
 		}
 	}
-	if !r.finished() {
+	if r.walk = (dcWalk{in: &r.in}); !r.walkDCs() || r.in.overrun() {
+		return nil, r.failure()
+	}
+	for channel, first := range r.dcsAt {
+		for lane, dc := range r.dcLanes[channel].values {
+			r.found[first+lane] = laneValue{Value{uint16(channel << indexBits), dc}, uint16(lane)}
+		}
+	}
+	if !r.in.finished() {
 		return nil, errLeftOut
 	}
-	chunk.values = append(chunk.values, r.values...)
+	r.sortInto(chunk)
 	return chunk, nil
+}
+
+func (r *Reader) failure() error {
+	if r.in.overrun() {
+		return errShort
+	}
+	return errRange
 }
 
 // channel mirrors Writer.channel, and reports whether all that it read was in range.
 func (r *Reader) channel(channel int) bool {
-	c := r.coder
-	count := 1 + r.number(&c.distributions[r.countContext(channel)])
-	if count > c.counts[channel] {
+	if _, ok := r.walkCounts(channel, &r.in, nil); !ok {
 		return false
 	}
-	own, around := r.begin(channel, count)
-	values := r.dense[:count]
-	if count > 1 {
-		*(*[lowest]int16)(r.dense[1:]) = [lowest]int16{}
-		if own.energy = r.readAC(values, c.positions[r.tier][channel], own.magnitudes, around); own.energy < 0 || values[count-1] == 0 {
-			return false
-		}
-		own.low = [lowest]int16(r.dense[1:])
-	}
-
-	prediction, side, doubt := r.predictDC(channel, &c.taps[channel])
-	residual := side * unzigzag(r.number(&c.distributions[r.dcContext(channel, doubt)]))
-	dc := prediction + residual
-	own.setDC(dc, residual)
-	values[0] = int16(dc)
-
-	kept := len(r.values)
-	all := slices.Grow(r.values, count)[:kept+count]
-	for k, v := range values {
-		all[kept] = Value{uint16(channel<<indexBits | k), v}
-		kept += int(-uint32(uint16(v)) >> 31)
-	}
-	r.values = all[:kept]
-	return max(dc, -dc) <= kernel.MaxQuantised
-}
-
-// readAC mirrors tokeniseAC. Its result is negative if a value is out of range.
-func (r *Reader) readAC(values []int16, positions []position, magnitudes *magnitudes, around []uint8) (energy int) {
-	count, x, distributions := len(values), r.x, r.coder.distributions
-	positions, around = positions[:count], around[:count]
-	end := uint8(octaves(count) + 1)
-	for k := 1; k < count; k++ {
-		if k == count-1 {
-			end--
-		}
-		var magnitude uint32
-		magnitude, x = distributions[positions[k].acContext(magnitudes, end, around[k])].symbol(x)
-		if magnitude >= directSymbols {
-			if magnitude, x = refine(magnitude, x); magnitude > kernel.MaxQuantised {
-				return -1
+	r.dcsAt[channel] = len(r.found)
+	r.found = slices.Grow(r.found, r.Lanes)[:len(r.found)+r.Lanes]
+	for k, depth := 1, r.beginAC(channel); k < depth; k++ {
+		p := r.moveTo(channel, k)
+		for parity, lanes := range r.active {
+			if len(lanes) == 0 {
+				continue
+			}
+			if r.classify(channel, k, p, r.blank()); !r.readAC(&r.active[parity], channel, k) || r.in.overrun() {
+				return false
 			}
 		}
-		// A sign follows all but zero. Arithmetic does this faster than a branch that cannot be predicted.
-		signed := -magnitude >> 31
-		negative := uint32(x) & signed
-		values[k], x = int16(magnitude^-negative+negative), r.refilled(x>>signed)
-		magnitudes[k%maxCount], energy = uint8(min(magnitude, maxMagnitude)), energy+int(magnitude)
 	}
-	r.x = x
-	return energy
+	r.endAC(channel)
+	return true
+}
+
+// readAC mirrors Writer.writeAC.
+func (r *Reader) readAC(active *[]uint16, channel, k int) bool {
+	first, lanes := len(r.found), *active
+	r.found = slices.Grow(r.found, len(lanes))[:first+len(lanes)]
+	found := r.found[first:]
+	r.in.magnitudes(found, lanes, r.verdicts)
+	plane, counts, kept, going := r.plane(channel, k), r.counts[channel], 0, 0
+	for _, f := range found {
+		value, lane := int(f.Quantised), f.lane
+		if abs(value) == escape {
+			magnitude := escape + r.in.number(excessContext(r.sizes[lane]))
+			if magnitude > lanewise.MaxQuantised {
+				return false
+			}
+			value = value / escape * magnitude
+		}
+		// A count runs to the last measurement that is not zero.
+		more, signed := int(uint32(k+1-int(counts[lane]))>>31), int(uint32(-abs(value))>>31)
+		if more|signed == 0 {
+			return false
+		}
+		limit := int(r.limits[lane])
+		plane[lane] = int16(min(max(value, -limit), limit)) * r.ratios[lane]
+		found[kept], lanes[going] = laneValue{Value{uint16(channel<<indexBits | k), int16(value)}, lane}, lane
+		kept, going = kept+signed, going+more
+	}
+	r.found, *active = r.found[:first+kept], lanes[:going]
+	return true
+}
+
+// magnitudes reads a value up to the escape for each lane, given the symbol and the sign that zero would have.
+func (s *source) magnitudes(dst []laneValue, lanes []uint16, v *verdicts) {
+	c, code, span := s.coder, s.code, s.span
+	dst = dst[:len(lanes)]
+	for i, lane := range lanes {
+		first, sign := v.of(lane)
+		shares, unit := (*[lanewise.Magnitudes]share)(c.shares[first:]), span>>stepBits
+		magnitude := early((*[likeliest + 1]share)(shares[:]), code>>1, unit<<(tailBits-1))
+		class := magnitude
+		if magnitude == likeliest {
+			magnitude, class = late(shares[:], code, unit), lanewise.SignMagnitudes-1
+		}
+		symbol := shares[magnitude%lanewise.Magnitudes]
+		code, unit = code-unit<<tailBits*symbol.start(), unit*symbol.size()
+		// Of each pair of tails, the first agrees with the lean. Zero's sign tells whether that is negative.
+		negative := uint64(sign & 1)
+		span = unit * c.tails[(uint64(sign&^1)+2*class)%tails].size()
+		_, agrees := bits.Sub64(code, span, 0)
+		differs := agrees - 1
+		code, span, negative = code-span&differs, span+(unit<<tailBits-2*span)&differs, (negative^differs)&1
+		dst[i] = laneValue{Value{Quantised: int16(magnitude ^ -negative + negative)}, lane}
+		if span < refillBelow {
+			// Only in a damaged stream can zero seem to differ, which leaves no range.
+			code, span = code<<32|s.word(), max(span, 1)<<32
+		}
+	}
+	s.code, s.span = code, span
+}
+
+// sortInto gives a chunk its values, block by block.
+func (r *Reader) sortInto(chunk *Chunk) {
+	r.ends = resized(r.ends, r.Lanes)
+	clear(r.ends)
+	kept := 0
+	for _, f := range r.found {
+		signed := -uint32(uint16(f.Quantised)) >> 31
+		r.found[kept] = f
+		r.ends[f.lane] += signed
+		kept += int(signed)
+	}
+	chunk.values, chunk.starts = resized(chunk.values, kept), append(slices.Grow(chunk.starts[:0], r.Lanes), 0)
+	var start uint32
+	for row := range r.Blocks.Y {
+		for lane := row * r.Stride; lane < row*r.Stride+r.Blocks.X; lane++ {
+			start, r.ends[lane] = start+r.ends[lane], start
+			chunk.starts = append(chunk.starts, start)
+		}
+	}
+	for _, f := range r.found[:kept] {
+		chunk.values[r.ends[f.lane]] = f.Value
+		r.ends[f.lane]++
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -18,12 +19,14 @@ type Tables struct {
 	Steps []int32
 	// Weights scales the step of each measurement of each channel, in 256ths.
 	Weights [3][]uint16
-	// Parents names, for each measurement, the earlier ones whose sizes tell most about its own.
-	Parents []uint16
-	// Taps are the weights of each channel's DC predictor, in 4096ths.
+	// Taps holds the weights that foretell each measurement of each channel from others, in 32768ths.
 	Taps []int32
+	// DCTaps holds the weights that foretell each channel's DC from its neighbours, in 4096ths.
+	DCTaps []int32
 	// Frequencies holds each context's count for each symbol, out of 32768.
 	Frequencies []uint16
+	// Signs holds, for each context, how often a value has the sign of its lean, out of 256.
+	Signs []uint16
 }
 
 // NewTables returns tables that suit a DCT and need no images. A Fitter improves on them.
@@ -31,39 +34,25 @@ func NewTables(blockSize int, counts [3]int) *Tables {
 	// The step grows by weightRise up to the frequency where an image of half the size would end.
 	// Chroma is small in orthonormal units, yet it tells a court from its surroundings, so it takes finer steps.
 	const weightRise, chromaWeight = 0.75, 0.45
-	t := &Tables{Frequencies: priorFrequencies()}
+	t := new(Tables)
+	t.Frequencies, t.Signs = new(tally).frequencies()
 	for level := range Levels {
 		t.Steps = append(t.Steps, int32(math.Round(fixedOne*math.Exp2(float64(level)/LevelsPerOctave))))
 	}
 	frequencies := sampling.Frequencies(blockSize)[:slices.Max(counts[:])]
 	for c, count := range counts {
-		for _, f := range frequencies[:count] {
+		for k, f := range frequencies[:count] {
 			weight := 1 + weightRise*math.Hypot(float64(f.X), float64(f.Y))/float64(blockSize/2)
 			if c > 0 {
 				weight *= chromaWeight
 			}
 			t.Weights[c] = append(t.Weights[c], uint16(math.Round(fixedOne*weight)))
+			taps := priorTaps(k)
+			t.Taps = append(t.Taps, taps[:]...)
 		}
-		t.Taps = append(t.Taps, priorTaps[:]...)
-	}
-	for k := range frequencies {
-		t.Parents = append(t.Parents, nearestEarlier(frequencies, k)...)
+		t.DCTaps = append(t.DCTaps, priorDCTaps[:]...)
 	}
 	return t
-}
-
-// nearestEarlier finds the parents of measurement k. Where there are too few, 0 stands for none.
-func nearestEarlier(frequencies []image.Point, k int) []uint16 {
-	nearest := make([]uint16, parents)
-	distances := slices.Repeat([]int{math.MaxInt}, parents)
-	for j := 1; j < k; j++ {
-		d := frequencies[j].Sub(frequencies[k])
-		distance := d.X*d.X + d.Y*d.Y
-		if worst := slices.Index(distances, slices.Max(distances)); distance < distances[worst] {
-			nearest[worst], distances[worst] = uint16(j), distance
-		}
-	}
-	return nearest
 }
 
 func (t *Tables) validate(counts [3]int) error {
@@ -75,26 +64,30 @@ func (t *Tables) validate(counts [3]int) error {
 			return errors.New("the quantiser lacks a positive weight for each measurement")
 		}
 	}
-	if len(t.Parents) != parents*slices.Max(counts[:]) {
-		return errors.New("the coder lacks parents for each measurement")
+	if len(t.Taps) != tapWeights*(counts[0]+counts[1]+counts[2]) || slices.Min(t.Taps) <= -weightOne || slices.Max(t.Taps) >= weightOne {
+		return errors.New("the coder's taps have the wrong size or range")
 	}
-	for i, parent := range t.Parents {
-		if parent != 0 && int(parent) >= i/parents {
-			return errors.New("a measurement's parent does not come before it")
+	for weights := range slices.Chunk(t.Taps, tapWeights) {
+		if slices.Min(weights[:2*sizeWeights]) < 0 {
+			return errors.New("a measurement's size has a negative weight")
 		}
 	}
-	if len(t.Taps) != 3*taps || slices.Min(t.Taps) < -maxTap || slices.Max(t.Taps) > maxTap {
+	if len(t.DCTaps) != 3*dcTaps || slices.Min(t.DCTaps) < -maxTap || slices.Max(t.DCTaps) > maxTap {
 		return errors.New("the DC predictor has the wrong size or range")
 	}
-	if len(t.Frequencies) != contexts*symbols {
+	if len(t.Frequencies) != certainSymbol || len(t.Signs) != signContexts {
 		return errors.New("the coder has the wrong number of contexts")
 	}
-	for frequencies := range slices.Chunk(t.Frequencies, symbols) {
+	if slices.Min(t.Signs) < 1 || slices.Max(t.Signs) >= tailOne {
+		return errors.New("a sign is impossible")
+	}
+	for context := range magnitudeContexts + numberContexts {
+		start, end := symbolsOf(context)
 		sum := 0
-		for _, f := range frequencies {
+		for _, f := range t.Frequencies[start:end] {
 			sum += int(f)
 		}
-		if sum != probabilityOne || slices.Contains(frequencies, 0) {
+		if sum != probabilityOne || slices.Contains(t.Frequencies[start:end], 0) {
 			return errors.New("a context's frequencies are not a distribution")
 		}
 	}
@@ -104,12 +97,14 @@ func (t *Tables) validate(counts [3]int) error {
 // Coder is Tables arranged for speed. It is safe for concurrent use.
 type Coder struct {
 	Quantiser
-	counts        [3]int
-	regionShift   int // log₂ of a region's side in blocks
-	parents       [][parents]uint16
-	positions     [tiers][3][]position
-	taps          [3][taps]int32
-	distributions *[contexts]distribution
+	counts      [3]int
+	regionShift int // log₂ of a region's side in blocks
+	positions   [3][]position
+	dcTaps      [3][dcTaps]int64
+	shares      [certainSymbol + 1]share
+	tails       [tails]share
+	dcScales    [3]float32
+	pulls       [tiers * tierContexts]pulls
 }
 
 // NewCoder checks and copies tables for a valid projection's block size and counts.
@@ -118,27 +113,53 @@ func NewCoder(t *Tables, blockSize int, counts [3]int) (*Coder, error) {
 		return nil, err
 	}
 	c := &Coder{
-		Quantiser:     newQuantiser(t),
-		counts:        counts,
-		regionShift:   bits.Len(uint(RegionSize/blockSize) >> 1),
-		distributions: new([contexts]distribution),
+		Quantiser: newQuantiser(t), counts: counts, regionShift: bits.Len(uint(RegionSize/blockSize) >> 1),
 	}
-	for family := range slices.Chunk(t.Parents, parents) {
-		c.parents = append(c.parents, [parents]uint16(family))
-	}
+	spectrum := newSpectrum(blockSize, counts)
 	for channel, count := range counts {
-		c.taps[channel] = [taps]int32(t.Taps[channel*taps:])
-		for tier := range tiers {
-			c.positions[tier][channel] = newPositions(tier, channel, count, c.parents)
+		c.positions[channel], c.dcScales[channel] = make([]position, count), dcOne*c.scales[channel][0]
+		for k := range count {
+			c.positions[channel][k] = spectrum.position(channel, k)
 		}
 	}
-	c.setFrequencies(t.Frequencies)
+	c.shares[certainSymbol] = newShare(0, probabilityOne)
+	for tail := uint16(noTail); tail < firstSign; tail++ {
+		size := uint16(firstSign) >> bits.Len16(tail)
+		c.tails[tail] = newShare(tail*size-tailOne, size)
+	}
+	c.learn(t)
 	return c, nil
 }
 
-func (c *Coder) setFrequencies(frequencies []uint16) {
-	for i := range c.distributions {
-		c.distributions[i].set(frequencies[i*symbols:][:symbols])
+// learn takes the parts of valid tables that a Fitter changes.
+func (c *Coder) learn(t *Tables) {
+	taps := t.Taps
+	for channel, positions := range c.positions {
+		for k := range positions {
+			positions[k].setWeights(k, taps[:tapWeights])
+			taps = taps[tapWeights:]
+		}
+		for i := range dcTaps {
+			c.dcTaps[channel][i] = int64(t.DCTaps[channel*dcTaps+i])
+		}
+	}
+	for context := range magnitudeContexts + numberContexts {
+		first, end := symbolsOf(context)
+		var start uint16
+		for symbol, size := range t.Frequencies[first:end] {
+			c.shares[first+symbol] = newShare(start, size)
+			start += size
+		}
+	}
+	for context := range c.pulls {
+		c.pulls[context] = newPulls(c.shares[numberSymbol(context, 0):])
+	}
+	for context, agrees := range t.Signs {
+		pair := c.tails[firstSign+2*context:]
+		if pair[0], pair[1] = newShare(0, agrees), newShare(agrees, tailOne-agrees); context%lanewise.SignMagnitudes == 0 {
+			// Zero has no sign.
+			pair[0], pair[1] = c.tails[noTail], c.tails[noTail]
+		}
 	}
 }
 

@@ -2,90 +2,90 @@ package bitstream
 
 import (
 	"math"
-	"sync"
+
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
+	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
 // The writer gives up a little accuracy where that saves enough bits. A reader need know nothing of this.
-// Explicit conversions keep products from being fused with sums, so that every processor chooses alike.
 
+// The numbers here were tuned on aerial images, for the fewest bits at the same squared error in steps.
 const (
-	// bitWorth is the squared error, in steps, that a bit is worth.
-	bitWorth = 0.125
-	// A trailing ±1 costs about oneBits, and each zero before it zeroBits.
-	oneBits, zeroBits = 4, 0.5
+	// rounding is added to a magnitude, in steps, before it is rounded down.
+	rounding = 0.375
+	// bitWorth is the squared error that a bit of a DC is worth, in dcOnes.
+	bitWorth = 8
+
+	balanceOne = 16 * lanewise.GaugeUnit
 )
 
-// unrounded is one channel of a block before quantisation.
-type unrounded struct {
-	values, scales []float32
-	inverseStep    float32
+func fraction(v, one float64) lanewise.Pair { return lanewise.Both(int(math.Round(v * one))) }
+
+// witnessWeights says how much a measurement's cost falls with those beside it, above and below it, and at lower, higher and diagonal frequencies.
+var witnessWeights = [lanewise.Witnesses / 2]lanewise.Pair{
+	fraction(0.15, weightOne), fraction(0.15, weightOne), fraction(0.095, weightOne), fraction(0.19, weightOne), fraction(0.05, weightOne),
 }
 
-// at returns the k-th measurement, in its own steps.
-func (u *unrounded) at(k int) float32 { return float32(u.values[k] * (u.scales[k] * u.inverseStep)) }
-
-// trim zeroes as many trailing ±1s as it pays to, and returns what is left.
-func (u *unrounded) trim(values []int16, counts *distribution) []int16 {
-	// The search ends once it is this many bits behind its best.
-	const hopeless = 1
-	count, last := len(values), len(values)-1
-	if v := values[last]; v != 1 && v != -1 {
-		return values
+// costsOf returns Choose's costs for the k-th measurement of a channel, and the balance that its first starts from.
+func costsOf(channel, k int) (costs [5]lanewise.Pair, opening int16) {
+	alone, first := 1.1, 0.125
+	if channel > 0 {
+		alone, first = 1, 0.19
 	}
-	best, loss := counts.roughBits(uint32(last)), float32(0)
-	for last > 0 && (values[last] == 1 || values[last] == -1) {
-		before := last - 1
-		for before > 0 && values[before] == 0 {
-			before--
+	return [...]lanewise.Pair{
+		fraction(alone+0.035*float64(octaves(k)-octaves(8))/8, lanewise.GaugeUnit), fraction(0.12, lanewise.GaugeUnit),
+		fraction(0.05+0.27/float64(k), balanceOne), fraction(0.03, weightOne), fraction(0.325, lanewise.GaugeUnit),
+	}, int16(-first * balanceOne)
+}
+
+// quantise fills the writer's values and a channel's counts with the AC measurements that are worth their bits.
+// It borrows the channel's planes for their unrounded values.
+func (w *Writer) quantise(m *sampling.Measurements, channel int) {
+	c, set, allowed, counts := w.coder, lanewise.Best(), m.Counts(channel), w.counts[channel]
+	depth := w.reach(allowed)
+	w.deepen(channel, depth)
+	for k := 1; k < depth; k++ {
+		w.narrow(k)
+		set.Gauge(w.groups, w.plane(channel, k), counts, m.Plane(channel, k), w.inverseSteps, c.scales[channel][k], allowed, lanewise.Both(k))
+	}
+	depth = max(w.reach(counts), 1)
+	w.values, w.balances = resized(w.values, depth*w.Lanes), resized(w.balances, w.Lanes)
+	_, opening := costsOf(channel, 1)
+	for i, count := range allowed {
+		counts[i], w.balances[i] = int16(uint16(-count)>>15), opening
+	}
+	for k := 1; k < depth; k++ {
+		var places [1 + lanewise.Witnesses]int32
+		w.narrow(k)
+		p := &c.positions[channel][k]
+		w.locate(places[:], p.witnesses[:])
+		set.Choose(w.groups, w.valuesAt(k), w.balances, counts, w.planes, &places, &witnessWeights, &p.costs,
+			m.Plane(channel, k), w.inverseSteps, c.scales[channel][k], rounding, lanewise.Both(k+1))
+	}
+}
+
+// pulls holds, for the residuals from −4 to 3, how far past the next one nearer to zero an exact value must lie to be
+// worth the difference in bits, in dcOnes.
+type pulls [8]uint8
+
+func newPulls(shares []share) (p pulls) {
+	eighths := func(residual int) int { return -octaves(int(shares[zigzag(residual)].size())) }
+	for i := range p {
+		if residual := i - len(p)/2; residual != 0 {
+			saved := eighths(residual) - eighths(residual-residual/abs(residual))
+			p[i] = uint8(min(max(dcOne/2+bitWorth*saved/16, dcOne/2), 2*dcOne))
 		}
-		harm := float32(2*u.at(last)*float32(values[last])) - 1
-		loss += float32(harm*(1/bitWorth)) - oneBits - float32(zeroBits*float32(last-before-1))
-		total := loss + counts.roughBits(uint32(before))
-		if total < best {
-			best, count = total, before+1
-		} else if total > best+hopeless {
-			break
-		}
-		last = before
 	}
-	clear(values[count:])
-	return values[:count]
+	return p
 }
 
-// pull returns DC's residual, which is not zero, moved one step towards zero if that pays.
-func (u *unrounded) pull(prediction, residual, side int, residuals *distribution) int {
-	sign := min(max(residual, -1), 1)
-	harm := 1 + float32(float32(2*sign)*(u.at(0)-float32(prediction+residual)))
-	saved := residuals.roughBits(zigzag(side*residual)) - residuals.roughBits(zigzag(side*(residual-sign)))
-	if harm < bitWorth*saved {
-		return residual - sign
+// residual rounds how far a DC lies from its prediction, given in dcOnes, and moves it a step nearer if that pays.
+func (p *pulls) residual(exact int64) int64 {
+	nearest := (exact + dcOne/2) >> dcShift
+	if i := uint64(nearest + int64(len(p)/2)); i < uint64(len(p)) {
+		negative := exact >> 63
+		past := (exact - nearest*dcOne) ^ negative - negative + dcOne
+		return nearest + ((past-int64(p[i]))>>63 ^ negative - negative)
 	}
-	return residual
-}
-
-// roughBits is a number's cost to within a tenth of a bit: a float's bits are nearly its logarithm.
-func (d *distribution) roughBits(n uint32) float32 {
-	t := numberToken(0, n)
-	return float32(int32(127+probabilityBits+uint32(t.width))<<23-int32(math.Float32bits(float32(d.frequency(t.symbol))))) / (1 << 23)
-}
-
-func (d *distribution) frequency(symbol uint8) uint16 {
-	return d.starts[symbol%symbols+1] - d.starts[symbol%symbols]
-}
-
-// surprises holds the bits that a symbol of each frequency takes.
-var surprises = sync.OnceValue(func() *[probabilityOne]float32 {
-	var table [probabilityOne]float32
-	for f := 1; f < probabilityOne; f++ {
-		table[f] = float32(probabilityBits - math.Log2(float64(f)))
-	}
-	return &table
-})
-
-func idealBits(tokens []token, distributions *[contexts]distribution) (bits float32) {
-	table := surprises()
-	for _, t := range tokens {
-		bits += table[distributions[t.context].frequency(t.symbol)%probabilityOne] + float32(t.width)
-	}
-	return bits
+	return nearest
 }

@@ -1,34 +1,45 @@
 package bitstream
 
 import (
-	"slices"
+	"math"
+	"sync"
 
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
 // Writer codes chunks, reusing its memory. It is not safe for concurrent use.
 type Writer struct {
-	coder *Coder
-	neighbourhood
-	layout Layout
-	levels []uint8
-	values []int16
-	tokens []token
-	starts []int // each block's first token
-	words  []uint32
-	// watchDC, if set, is called after each channel of each block.
-	watchDC func(channel int)
+	sheet
+	regionLevels          []uint8
+	inverseSteps, changes []float32
+	// values holds a plane of lanes for each of the current channel's AC measurements.
+	values, balances []int16
+	tokens           []token
+
+	sink  sink
+	bill  bill
+	tutor *Fitter
+}
+
+// taker is given a chunk's tokens, a few at a time, and may spoil them.
+type taker interface {
+	take([]token)
+	// takeAC takes the symbol and the sign of some lanes. It moves those that go on to the front, and reports
+	// how many do, and whether any symbol was the escape.
+	takeAC(lanes []uint16, v *verdicts) (going int, escapes bool)
 }
 
 // NewWriter returns a Writer that uses c's tables.
 func (c *Coder) NewWriter() *Writer {
-	return &Writer{coder: c, values: make([]int16, wholeEights(slices.Max(c.counts[:])))}
+	return &Writer{sheet: newSheet(c), sink: sink{coder: c}, bill: bill{coder: c}}
 }
 
 // Append quantises and codes a chunk.
 func (w *Writer) Append(dst []byte, m *sampling.Measurements, l Layout) []byte {
-	w.tokenise(m, l, nil)
-	return appendTokens(dst, w.tokens, w.coder.distributions, &w.words)
+	w.sink.open()
+	w.write(m, l, &w.sink, nil)
+	return w.sink.appendTo(dst)
 }
 
 // Dense is room for a chunk's blocks: for each, the first Reads[c] measurements of each channel c.
@@ -45,135 +56,215 @@ func (d *Dense) Block(col, row int) []float32 {
 	return d.Values[row*d.Stride+col*depth:][:depth]
 }
 
-// Rehearse makes the choices that Append would, and writes the values that a decoder would find.
-func (w *Writer) Rehearse(dst Dense, m *sampling.Measurements, l Layout) { w.tokenise(m, l, &dst) }
+// Prices is room for the ideal code length of each of a chunk's regions, with that of its grade. Rows of regions lie Stride apart.
+type Prices struct {
+	Bits   []float32
+	Stride int
+}
 
-// Replay goes through a decoded chunk, so that Bits can price it.
-func (w *Writer) Replay(c *Chunk) {
-	w.open(c.layout)
-	for row := range c.layout.Blocks.Y {
-		for col := range c.layout.Blocks.X {
-			w.enter(col, row)
-			sparse, _ := c.Block(col, row)
-			for channel := range 3 {
-				clear(w.values)
-				count := 1
-				for ; len(sparse) > 0 && sparse[0].Channel() == channel; sparse = sparse[1:] {
-					count = sparse[0].Index() + 1
-					w.values[count-1] = sparse[0].Quantised
+// Rehearse makes the choices that Append would, and writes the values that a decoder would find.
+// It also writes prices, if there is room for any.
+func (w *Writer) Rehearse(dst Dense, prices Prices, m *sampling.Measurements, l Layout) {
+	if prices.Bits == nil {
+		w.write(m, l, nil, &dst)
+		return
+	}
+	w.bill.open(l)
+	w.write(m, l, &w.bill, &dst)
+	w.bill.sum(prices)
+}
+
+// Price writes the prices of a decoded chunk.
+func (w *Writer) Price(prices Prices, c *Chunk) {
+	w.bill.open(c.layout)
+	w.open(&c.layout, &w.bill)
+	for channel, rows := range w.coder.counts {
+		w.values = resized(w.values, rows*w.Lanes)
+		clear(w.values)
+		for row := range w.Blocks.Y {
+			for col := range w.Blocks.X {
+				lane := row*w.Stride + col
+				values, _ := c.Block(col, row)
+				w.counts[channel][lane] = 1
+				for _, v := range values {
+					if v.Channel() == channel {
+						w.valuesAt(v.Index())[lane], w.counts[channel][lane] = v.Quantised, int16(v.Index()+1)
+					}
 				}
-				w.channel(channel, w.values[:count], nil)
 			}
 		}
+		copy(w.dcLanes[channel].values, w.values)
+		w.channel(channel, &w.bill)
 	}
+	w.writeDCs(nil, &w.bill)
+	w.bill.sum(prices)
 }
 
-// Bits writes the ideal code length of each region of the last chunk, with that of its grade. Rows of regions lie stride apart.
-func (w *Writer) Bits(dst []float32, stride int) {
-	c, blocks := w.coder, w.layout.Blocks
-	regions := c.Regions(blocks)
-	for row := range regions.Y {
-		clear(dst[row*stride:][:regions.X])
-	}
-	grades := w.tokens[w.starts[0]-len(w.layout.Grades) : w.starts[0]]
-	for i := range grades {
-		dst[i/regions.X*stride+i%regions.X] = idealBits(grades[i:i+1], c.distributions)
-	}
-	end := len(w.tokens)
-	for i, start := range slices.Backward(w.starts) {
-		dst[i/blocks.X>>c.regionShift*stride+i%blocks.X>>c.regionShift] += idealBits(w.tokens[start:end], c.distributions)
-		end = start
-	}
-}
+func (w *Writer) valuesAt(k int) []int16 { return w.values[k*w.Lanes:][:w.Lanes] }
 
-func (w *Writer) open(l Layout) {
+func (w *Writer) open(l *Layout, t taker) {
 	regions := w.coder.Regions(l.Blocks)
-	w.layout, w.levels = l, l.appendLevels(w.levels[:0], regions.X*regions.Y)
-	w.tokens, w.starts = l.appendTokens(w.tokens[:0], regions.X), w.starts[:0]
-	w.start(w.coder, &l)
+	w.regionLevels = l.appendLevels(w.regionLevels[:0], regions.X*regions.Y)
+	w.sheet.open(l, w.regionLevels)
+	if t != nil {
+		w.tokens = l.appendTokens(w.tokens[:0], regions.X, w.Stride, w.coder.regionShift)
+		t.take(w.tokens)
+	}
 }
 
-// enter moves to a block, and returns its level.
-func (w *Writer) enter(col, row int) uint8 {
-	region := w.coder.Region(w.layout.Blocks, col, row)
-	w.starts = append(w.starts, len(w.tokens))
-	w.moveTo(col, row, w.layout.grade(region), w.coder.fixedSteps[w.levels[region]])
-	return w.levels[region]
+func (w *Writer) findInverseSteps() {
+	w.inverseSteps = resized(w.inverseSteps, w.Lanes)
+	for i, level := range w.levels {
+		w.inverseSteps[i] = w.coder.inverseSteps[level]
+	}
 }
 
-func (w *Writer) tokenise(m *sampling.Measurements, l Layout, dense *Dense) {
-	c := w.coder
-	w.open(l)
-	for row := range l.Blocks.Y {
-		for col := range l.Blocks.X {
-			level := w.enter(col, row)
-			var dst []float32
-			if dense != nil {
-				dst = dense.Block(col, row)
+// write quantises a chunk. It gives the tokens to t, and the values to dense, unless they are nil.
+func (w *Writer) write(m *sampling.Measurements, l Layout, t taker, dense *Dense) {
+	w.open(&l, t)
+	w.findInverseSteps()
+	for channel := range 3 {
+		w.quantise(m, channel)
+		if w.channel(channel, t); dense != nil {
+			w.dequantise(dense, channel, w.values, w.counts[channel])
+		}
+	}
+	w.writeDCs(m, t)
+	for channel := 0; channel < 3 && dense != nil; channel++ {
+		w.dequantise(dense, channel, w.dcLanes[channel].values, nil)
+	}
+}
+
+// dequantise writes a channel's planes of values up to each lane's count, and then zeros. Without counts, it writes the first plane alone.
+func (w *Writer) dequantise(dense *Dense, channel int, values, counts []int16) {
+	first, reads := [...]int{0, dense.Reads[0], dense.Reads[0] + dense.Reads[1]}[channel], dense.Reads[channel]
+	for row := range w.Blocks.Y {
+		for col := range w.Blocks.X {
+			dst, lane, count := dense.Block(col, row)[first:][:reads], row*w.Stride+col, 1
+			if counts != nil {
+				count = int(counts[lane])
 				clear(dst)
 			}
-			for channel := range 3 {
-				exact := unrounded{m.Block(row*l.Blocks.X+col, channel), c.scales[channel], c.inverseSteps[level]}
-				values := w.channel(channel, c.Quantise(w.values, exact.values, channel, level), &exact)
-				if dense != nil {
-					for k, v := range values[:min(len(values), dense.Reads[channel])] {
-						dst[k] = c.Dequantise(v, channel, k, level)
-					}
-					dst = dst[dense.Reads[channel]:]
-				}
+			for k := range min(reads, count) {
+				dst[k] = w.coder.Dequantise(values[k*w.Lanes+lane], channel, k, w.levels[lane])
 			}
 		}
 	}
 }
 
-// channel writes the count, then the AC measurements, then DC, which they help to predict.
-// Given the exact values, it may change the quantised ones to save bits. It returns those that it wrote.
-func (w *Writer) channel(channel int, values []int16, exact *unrounded) []int16 {
-	c, context := w.coder, w.countContext(channel)
-	if exact != nil && len(values) > 1 {
-		values = exact.trim(values, &c.distributions[context])
+// channel writes the counts, then the AC measurements.
+func (w *Writer) channel(channel int, t taker) {
+	if t != nil {
+		w.tokens, _ = w.walkCounts(channel, nil, w.tokens[:0])
+		t.take(w.tokens)
 	}
-	count, first := len(values), len(w.tokens)
-	w.tokens = slices.Grow(w.tokens, count+1)[:first+count+1]
-	tokens := w.tokens[first:]
-	tokens[0] = numberToken(context, uint32(count-1))
-
-	own, around := w.begin(channel, count)
-	if count > 1 {
-		own.low = [lowest]int16(values[1 : 1+lowest])
-		own.energy = tokeniseAC(tokens, values, c.positions[w.tier][channel], own.magnitudes, around)
+	for k, depth := 1, w.beginAC(channel); k < depth; k++ {
+		p, values := w.moveTo(channel, k), w.valuesAt(k)
+		lanewise.Best().Rescale(w.groups, w.plane(channel, k), values, w.limits, w.ratios, w.counts[channel], lanewise.Both(k))
+		if t == nil {
+			continue
+		}
+		if w.classify(channel, k, p, values); w.tutor != nil {
+			w.tutor.watchAC(channel, k, values)
+		}
+		for parity, lanes := range w.active {
+			going, escapes := t.takeAC(lanes, w.verdicts)
+			if escapes {
+				w.writeExcess(channel, k, parity, t)
+			}
+			w.active[parity] = lanes[:going]
+		}
 	}
-
-	prediction, side, doubt := w.predictDC(channel, &c.taps[channel])
-	context = w.dcContext(channel, doubt)
-	residual := int(values[0]) - prediction
-	if exact != nil && residual != 0 {
-		residual = exact.pull(prediction, residual, side, &c.distributions[context])
-		values[0] = int16(prediction + residual)
+	if w.endAC(channel); w.tutor != nil {
+		w.tutor.dcPlaces[channel] = w.places
 	}
-	tokens[count] = numberToken(context, zigzag(side*residual))
-	own.setDC(int(values[0]), residual)
-	if w.watchDC != nil {
-		w.watchDC(channel)
-	}
-	return values
 }
 
-func tokeniseAC(tokens []token, values []int16, positions []position, magnitudes *magnitudes, around []uint8) (energy int) {
-	count := len(values)
-	tokens, positions, around = tokens[:count], positions[:count], around[:count]
-	end := uint8(octaves(count) + 1)
-	for k := 1; k < count; k++ {
-		if k == count-1 {
-			end--
+// writeExcess writes what the current measurement has over the escape, in the lanes of one parity.
+func (w *Writer) writeExcess(channel, k, parity int, t taker) {
+	values, counts := w.valuesAt(k), w.counts[channel]
+	w.tokens = w.tokens[:0]
+	for _, first := range w.groups {
+		for lane := int(first) + parity; lane < int(first)+lanewise.GroupLanes; lane += 2 {
+			if excess := abs(int(values[lane])) - escape; excess >= 0 && int(counts[lane]) > k {
+				w.tokens = appendNumber(w.tokens, excessContext(w.sizes[lane]), uint32(excess), lane)
+			}
 		}
-		negative := int32(values[k]) >> 31
-		magnitude := uint32(int32(values[k]) ^ negative - negative)
-		t := numberToken(positions[k].acContext(magnitudes, end, around[k]), magnitude)
-		t.raw |= uint16(negative&1) << (t.width & 15)
-		t.width += uint8(-magnitude >> 31)
-		tokens[k] = t
-		magnitudes[k%maxCount], energy = uint8(min(magnitude, maxMagnitude)), energy+int(magnitude)
 	}
-	return energy
+	t.take(w.tokens)
+}
+
+// writeDCs comes last, since the other measurements help to predict them. Given exact ones, it quantises them as it goes.
+func (w *Writer) writeDCs(exact *sampling.Measurements, t taker) {
+	w.walk = dcWalk{out: w.tokens[:0], tutor: w.tutor}
+	for channel := 0; channel < 3 && exact != nil; channel++ {
+		w.walk.exact[channel] = exact.Plane(channel, 0)
+	}
+	w.walkDCs()
+	if w.tokens = w.walk.out; t != nil {
+		t.take(w.tokens)
+	}
+}
+
+// takeOneByOne is takeAC for a taker that is in no hurry.
+func takeOneByOne(take func(token), lanes []uint16, v *verdicts) (going int, escapes bool) {
+	for _, lane := range lanes {
+		symbol, sign := v.of(lane)
+		take(token{uint32(symbol), sign % tails, lane})
+		lanes[going], escapes = lane, escapes || symbol%lanewise.Magnitudes == escape
+		going += goesOn(sign)
+	}
+	return going, escapes
+}
+
+// goesOn is 1 if a sign from Classify is not its block's last.
+func goesOn(sign uint16) int { return int(sign) >> 15 }
+
+// bill adds up the ideal code length of each lane.
+type bill struct {
+	coder *Coder
+	sampling.Lattice
+	bits      []float32
+	surprises *[probabilityOne + 1]float32
+}
+
+// surprises holds the bits that a symbol of each frequency takes.
+var surprises = sync.OnceValue(func() *[probabilityOne + 1]float32 {
+	var table [probabilityOne + 1]float32
+	for f := 1; f < probabilityOne; f++ {
+		table[f] = float32(probabilityBits - math.Log2(float64(f)))
+	}
+	return &table
+})
+
+func (b *bill) open(l Layout) {
+	b.Lattice = sampling.NewLattice(l.Blocks)
+	b.bits, b.surprises = resized(b.bits, b.Lanes), surprises()
+	clear(b.bits)
+}
+
+func (b *bill) add(t token) {
+	b.bits[t.lane] += b.surprises[b.coder.shares[t.symbol].size()] + b.surprises[b.coder.tails[t.tail].size()*(probabilityOne/tailOne)]
+}
+
+func (b *bill) take(tokens []token) {
+	for _, t := range tokens {
+		b.add(t)
+	}
+}
+
+func (b *bill) takeAC(lanes []uint16, v *verdicts) (going int, escapes bool) {
+	return takeOneByOne(b.add, lanes, v)
+}
+
+func (b *bill) sum(dst Prices) {
+	regions, shift := b.coder.Regions(b.Blocks), b.coder.regionShift
+	for row := range regions.Y {
+		clear(dst.Bits[row*dst.Stride:][:regions.X])
+	}
+	for row := range b.Blocks.Y {
+		for col, bits := range sampling.Row(b.Lattice, b.bits, row) {
+			dst.Bits[row>>shift*dst.Stride+col>>shift] += bits
+		}
+	}
 }

@@ -68,7 +68,7 @@ func (j *job) shareAmongData(share func(counts []uint16, scores []float32) float
 // scoreChunk needs a band of the image's full width.
 func (j *job) scoreChunk(worker, chunk int) {
 	origin := j.bandOrigin()
-	j.sampler.Score(j.scores[origin.Y*j.blocks.X:], &j.band.Image, j.profile.Projection.BlockSize, j.chunk(chunk).Sub(origin))
+	j.sampler.Score(j.scores[origin.Y*j.blocks.X:], &j.workers[worker].scratch, &j.band.Image, j.profile.Projection.BlockSize, j.chunk(chunk).Sub(origin))
 	j.findEmpty(worker, chunk)
 }
 

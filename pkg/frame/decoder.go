@@ -198,8 +198,7 @@ func (d *Decoded) Bits() []float32 {
 		if chunk == nil {
 			continue
 		}
-		writer.Replay(chunk)
-		writer.Bits(bits[d.tiling.firstRegion(i):], d.tiling.regions.X)
+		writer.Price(bitstream.Prices{Bits: bits[d.tiling.firstRegion(i):], Stride: d.tiling.regions.X}, chunk)
 	}
 	return bits
 }

@@ -24,12 +24,8 @@ type Grader interface {
 	Grade(grades []uint8, lowest []float32, blocks image.Point, threads int) error
 }
 
-const (
-	// A large frame is graded in windows of up to windowCore pixels a side, each seen with a margin.
-	windowCore, windowMargin = 2048, 128
-	// lowestBytes bounds what is kept of the grader's input for coding. A frame that needs more is projected again.
-	lowestBytes = 64 << 20
-)
+// A large frame is graded in windows of up to windowCore pixels a side, each seen with a margin.
+const windowCore, windowMargin = 2048, 128
 
 // gradeCounts returns how many measurements of each channel a block of each grade keeps.
 func gradeCounts(rate float64, p *sampling.Projection) (counts [Grades][3]int) {
@@ -49,16 +45,13 @@ func (j *job) useGrades(rate float64) {
 	j.grades, j.gradeCounts = resized(j.grades, j.regions.X*j.regions.Y), gradeCounts(rate, j.profile.Projection)
 }
 
-func (j *job) gradedCounts(col, row int) [3]int {
-	return j.gradeCounts[j.grades[j.profile.Coder.Region(j.blocks, col, row)]]
-}
-
 // gradedRate returns the luma measurements per pixel.
 func (j *job) gradedRate() float64 {
 	side, total := j.profile.Projection.BlockSize, 0
-	for row := range j.blocks.Y {
-		for col := range j.blocks.X {
-			total += j.gradedCounts(col, row)[0]
+	for y := range j.regions.Y {
+		rows := min(j.regionBlocks, j.blocks.Y-y*j.regionBlocks)
+		for x, grade := range j.grades[y*j.regions.X:][:j.regions.X] {
+			total += rows * min(j.regionBlocks, j.blocks.X-x*j.regionBlocks) * j.gradeCounts[grade][0]
 		}
 	}
 	return float64(total) / float64(j.blockCount()*side*side)
@@ -109,8 +102,9 @@ func (j *job) grade(o Options, code func(from, to int) error) error {
 			j.bandChunks = min(j.bandChunks, stride)
 		}
 	}
-	if j.projector.BlockBytes(reads)*min(kept*j.chunkBlocks*j.chunkBlocks, j.blockCount()) <= lowestBytes {
-		j.lowest = resized(j.lowest, kept)
+	// Reading a block's pixels takes longer than finding its higher measurements, so where they fit they are found at once.
+	if j.gathered = j.projector.BlockBytes(j.mostWanted())*min(kept*j.chunkBlocks*j.chunkBlocks, j.blockCount()) <= keptBytes; j.gathered {
+		j.keepEvery, j.kept = 1, resized(j.kept, kept)
 	}
 	for y, first, gathered := 0, 0, 0; y < j.blocks.Y; y, first = y+core.Y, first+stride {
 		needed := min(first+reach, j.chunkCount())
@@ -172,22 +166,33 @@ func (j *job) gatherInto(dst []float32, rows int, reads [3]int) {
 	j.dense, j.denseRows = bitstream.Dense{Values: dst, Stride: j.blocks.X * depthOf(reads), Reads: reads}, rows
 }
 
+// mostWanted returns how many measurements of each channel the grader or any grade may want.
+func (j *job) mostWanted() [3]int {
+	most := j.dense.Reads
+	for _, counts := range &j.gradeCounts {
+		most = [3]int{max(most[0], counts[0]), max(most[1], counts[1]), max(most[2], counts[2])}
+	}
+	return most
+}
+
+// countWanted is the Counter for blocks that have no grade yet.
+func (j *job) countWanted(dst []int16, channel int, _ image.Point) {
+	counts := j.dense.Reads
+	if j.gathered {
+		counts = j.mostWanted()
+	}
+	fill(dst, int16(min(counts[channel], math.MaxInt16)))
+}
+
 // gatherChunk writes a chunk's lowest measurements, unquantised.
 func (j *job) gatherChunk(worker, chunk int) {
-	m, blocks, counts := &j.workers[worker].measurements, j.chunk(chunk), j.projector.Computed(j.dense.Reads)
-	if len(j.lowest) > 0 {
-		m = &j.lowest[chunk%len(j.lowest)]
+	w, blocks := j.workers[worker], j.chunk(chunk)
+	m := &w.measurements
+	if j.gathered {
+		m = j.keptOf(chunk)
 	}
-	j.projector.ProjectEach(m, nil, &j.band.Image, blocks.Sub(j.bandOrigin()), func(_, _ int) [3]int { return counts })
+	j.project(w, m, chunk, j.wanted)
 	for y := range blocks.Dy() {
-		row := (blocks.Min.Y + y) % j.denseRows
-		for x := range blocks.Dx() {
-			dst := j.dense.Block(blocks.Min.X+x, row)
-			for channel, reads := range j.dense.Reads {
-				n := copy(dst[:reads], m.Block(y*blocks.Dx()+x, channel))
-				clear(dst[n:reads])
-				dst = dst[reads:]
-			}
-		}
+		m.Interleave(j.dense.Values[(blocks.Min.Y+y)%j.denseRows*j.dense.Stride+blocks.Min.X*depthOf(j.dense.Reads):], &w.scratch, y, j.dense.Reads)
 	}
 }

@@ -105,7 +105,7 @@ func TestGradesSetStepsAndCounts(t *testing.T) {
 }
 
 func TestWindowsGradeAsTheWholeFrameWould(t *testing.T) {
-	// With 8×8 blocks, the last is too large to keep its lowest measurements.
+	// With 8×8 blocks, the last is too large to keep its measurements.
 	for _, size := range []image.Point{{2304, 40}, {70, 4200}, {4430, 4300}} {
 		tile, img := scene(size.X, min(size.Y, 203), 1), raster.New(size.X, size.Y)
 		for y := range size.Y {
@@ -123,8 +123,8 @@ func TestWindowsGradeAsTheWholeFrameWould(t *testing.T) {
 		if err := errors.Join(e.Lowest(lowest, img, reads), byTexture(8)(want, lowest, j.blocks)); err != nil {
 			t.Fatal(err)
 		}
-		if !slices.Equal(j.grades, want) || calls != map[int]int{2304: 1, 70: 3, 4430: 9}[size.X] || (len(j.lowest) == 0) != (size.X == 4430) {
-			t.Errorf("%v: the grades differ, or %d windows or %d kept chunks are wrong", size, calls, len(j.lowest))
+		if !slices.Equal(j.grades, want) || calls != map[int]int{2304: 1, 70: 3, 4430: 9}[size.X] || j.gathered == (size.X == 4430) {
+			t.Errorf("%v: the grades differ, or %d windows are wrong, or the choice to keep measurements", size, calls)
 		}
 	}
 }

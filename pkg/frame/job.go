@@ -3,6 +3,7 @@ package frame
 import (
 	"fmt"
 	"image"
+	"math/bits"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/bitstream"
@@ -57,6 +58,7 @@ const (
 // worker is one thread's memory.
 type worker struct {
 	measurements sampling.Measurements
+	scratch      sampling.Scratch
 	writer       *bitstream.Writer
 	grades       []uint8
 }
@@ -77,15 +79,17 @@ type job struct {
 	workers    []*worker
 	coded      [][]byte
 
-	// Rate control keeps the measurements of every keepEvery-th chunk. Zero keeps none.
+	// The measurements of every keepEvery-th chunk are kept, round a ring if it is short. Zero keeps none.
 	keepEvery int
 	kept      []sampling.Measurements
+	censuses  []bitstream.Census // of the same chunks
+	// gathered says that kept was filled before there were grades, and so holds all that the finest would need.
+	gathered bool
 
 	// A graded job has these in place of scores and counts.
 	grades       []uint8 // of each region
 	gradeCounts  [Grades][3]int
-	lowest       []sampling.Measurements // of the last so many chunks: all, those that await coding, or none
-	recent       []float32               // the lowest measurements of the last rows of blocks
+	recent       []float32 // the lowest measurements of the last rows of blocks
 	windowValues []float32
 	windowGrades []uint8
 
@@ -94,7 +98,8 @@ type job struct {
 	bits      []float32
 
 	// These are bound once, since a closure made for each image would be allocated.
-	visit, score, measure, gather, write func(worker, chunk int)
+	visit, score, measure, gather, survey, write func(worker, chunk int)
+	allotted, wanted                             sampling.Counter
 }
 
 // newJob checks an image and readies the memory to work on it. The caller must end the job.
@@ -107,14 +112,15 @@ func (e *Encoder) newJob(in input, threads int) (*job, error) {
 	case j = <-e.jobs:
 	default:
 		j = &job{Encoder: e}
-		j.visit, j.score, j.measure, j.gather, j.write = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk, j.codeChunk
+		j.visit, j.score, j.measure, j.gather, j.survey, j.write = j.visitChunk, j.scoreChunk, j.measureChunk, j.gatherChunk, j.surveyChunk, j.codeChunk
+		j.allotted, j.wanted = j.countAllotted, j.countWanted
 	}
 	j.open(in)
 	j.threads = min(parallel.Threads(threads), j.chunkCount())
 	for len(j.workers) < j.threads {
 		j.workers = append(j.workers, &worker{writer: e.profile.Coder.NewWriter()})
 	}
-	j.keepEvery, j.grades, j.lowest = 0, j.grades[:0], j.lowest[:0]
+	j.keepEvery, j.grades, j.gathered = 0, j.grades[:0], false
 	return j, nil
 }
 
@@ -188,19 +194,22 @@ func fill[T any](s []T, v T) {
 }
 
 // project measures a chunk that lies in the band.
-func (j *job) project(m *sampling.Measurements, chunk int) {
-	var known *sampling.Measurements
-	if len(j.lowest) > 0 {
-		known = &j.lowest[chunk%len(j.lowest)]
-	}
-	origin := j.bandOrigin()
-	j.projector.ProjectEach(m, known, &j.band.Image, j.chunk(chunk).Sub(origin), func(col, row int) [3]int {
-		if col, row = col+origin.X, row+origin.Y; len(j.grades) > 0 {
-			return j.gradedCounts(col, row)
+func (j *job) project(w *worker, m *sampling.Measurements, chunk int, counter sampling.Counter) {
+	j.projector.Project(m, &w.scratch, &j.band.Image, j.bandOrigin(), j.chunk(chunk), counter)
+}
+
+// countAllotted is the Counter for what the sampler gave each block.
+func (j *job) countAllotted(dst []int16, channel int, first image.Point) {
+	if len(j.grades) == 0 {
+		for i, count := range j.counts[first.Y*j.blocks.X+first.X:][:len(dst)] {
+			dst[i] = int16(count)
 		}
-		count := int(j.counts[row*j.blocks.X+col])
-		return [3]int{count, count, count}
-	})
+		return
+	}
+	grades, shift := j.grades[j.profile.Coder.Region(j.blocks, first.X, first.Y):], bits.TrailingZeros(uint(j.regionBlocks))
+	for i := range dst {
+		dst[i] = int16(j.gradeCounts[grades[i>>shift]][channel])
+	}
 }
 
 // layout returns a chunk's, in w's memory.
@@ -216,12 +225,18 @@ func (j *job) layout(w *worker, chunk int) bitstream.Layout {
 	}
 }
 
+func (j *job) keptOf(chunk int) *sampling.Measurements { return &j.kept[chunk/j.keepEvery%len(j.kept)] }
+
 func (j *job) measurements(w *worker, chunk int) *sampling.Measurements {
-	if j.keepEvery > 0 && chunk%j.keepEvery == 0 {
-		return &j.kept[chunk/j.keepEvery]
+	if j.keepEvery == 0 || chunk%j.keepEvery != 0 {
+		j.project(w, &w.measurements, chunk, j.allotted)
+		return &w.measurements
 	}
-	j.project(&w.measurements, chunk)
-	return &w.measurements
+	m := j.keptOf(chunk)
+	if j.gathered {
+		m.Recount(j.chunk(chunk).Min, j.allotted)
+	}
+	return m
 }
 
 // codeAll fills f's chunks, with memory that the job still owns.

@@ -88,8 +88,9 @@ func (j *job) rehearse(dst []float32, reads [3]int) error {
 func (j *job) measureChunk(worker, chunk int) {
 	w, dst, corner := j.workers[worker], j.dense, j.chunk(chunk).Min
 	dst.Values = dst.Values[corner.Y*dst.Stride+corner.X*depthOf(dst.Reads):]
-	w.writer.Rehearse(dst, j.measurements(w, chunk), j.layout(w, chunk))
+	prices := bitstream.Prices{Stride: j.regions.X}
 	if j.bits != nil {
-		w.writer.Bits(j.bits[j.firstRegion(chunk):], j.regions.X)
+		prices.Bits = j.bits[j.firstRegion(chunk):]
 	}
+	w.writer.Rehearse(dst, prices, j.measurements(w, chunk), j.layout(w, chunk))
 }

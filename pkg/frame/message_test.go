@@ -44,16 +44,28 @@ func goldenProfile() *profile.Profile {
 	for level := range tables.Steps {
 		tables.Steps[level] = int32(256 * (level + 1))
 	}
+	// The first 40 of a measurement's 72 taps are those of its size, which are not negative.
 	for i := range tables.Taps {
-		tables.Taps[i] = int32(i*397%1024 - 400)
+		tables.Taps[i] = int32(i*397%2048 - i%72/40*1024)
+	}
+	for i := range tables.DCTaps {
+		tables.DCTaps[i] = int32(i*397%1024 - 200)
+	}
+	for i := range tables.Signs {
+		tables.Signs[i] = uint16(80 + i*7%97)
 	}
 	// Every context differs, so that a change in the choice of contexts changes the bytes.
-	for context, frequencies := range slices.Collect(slices.Chunk(tables.Frequencies, 64)) {
-		frequencies[0] = 1 << 15
-		for s := 1; s < len(frequencies); s++ {
-			frequencies[s] = uint16(1 + (8000+3*context)>>s)
-			frequencies[0] -= frequencies[s]
+	for context, rest := 0, tables.Frequencies; len(rest) > 0; context++ {
+		symbols := 16
+		if context >= 1920 {
+			symbols = 80
 		}
+		rest[0] = 1 << 15
+		for s := 1; s < symbols; s++ {
+			rest[s] = uint16(1 + (8000+2*context)>>s)
+			rest[0] -= rest[s]
+		}
+		rest = rest[symbols:]
 	}
 	return must(profile.WithTables(p, tables))
 }
@@ -217,7 +229,7 @@ func FuzzDecode(f *testing.F) {
 			t.Errorf("%d bytes hold %v bits", len(chunk), bits)
 		}
 		values := slices.DeleteFunc(whole(d, p.Projection.Counts()), func(v float32) bool { return v == 0 })
-		if s := d.Stats(); len(values) != s.NonZero || s.NonZero > 8*len(chunk)+3*s.Blocks {
+		if s := d.Stats(); len(values) != s.NonZero || s.NonZero > s.Measurements {
 			t.Errorf("%d bytes gave %d values, with %+v", len(chunk), len(values), s)
 		}
 	})

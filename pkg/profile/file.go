@@ -37,7 +37,8 @@ func (p *Profile) Store(f *safetensors.File) {
 		put("weights."+strconv.Itoa(c), safetensors.FromUint16([]int{count}, t.Weights[c]))
 	}
 	put("steps", safetensors.FromInt32([]int{len(t.Steps)}, t.Steps))
-	put("parents", safetensors.FromUint16([]int{len(t.Parents)}, t.Parents))
+	put("signs", safetensors.FromUint16([]int{len(t.Signs)}, t.Signs))
+	put("dc_taps", safetensors.FromInt32([]int{len(t.DCTaps)}, t.DCTaps))
 	put("taps", safetensors.FromInt32([]int{len(t.Taps)}, t.Taps))
 	put("frequencies", safetensors.FromUint16([]int{len(t.Frequencies)}, t.Frequencies))
 }
@@ -81,7 +82,8 @@ func fromTensors(r *tensorReader) (*Profile, error) {
 	side, colour := read(r, "block_size", ints), read(r, "colour", floats)
 	tables := &bitstream.Tables{
 		Steps:       read(r, "steps", ints),
-		Parents:     read(r, "parents", words),
+		Signs:       read(r, "signs", words),
+		DCTaps:      read(r, "dc_taps", ints),
 		Taps:        read(r, "taps", ints),
 		Frequencies: read(r, "frequencies", words),
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-//go:generate go run ./fit $SPARSIGHT_DATA/nwpu-vhr10/train.json default.safetensors
+//go:generate go run ./fit $SPARSIGHT_DATA/nwpu-vhr10/train.json default.safetensors ../sampler/weights/default.sampler ../model/weights/default.safetensors
 
 //go:embed default.safetensors
 var defaultFile []byte

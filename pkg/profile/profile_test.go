@@ -39,7 +39,7 @@ func TestDefaultIsTheDCTWithTheUsualQuantiser(t *testing.T) {
 	})); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(want.Tables, got.Tables, cmpopts.IgnoreFields(*got.Tables, "Taps", "Frequencies")); diff != "" {
+	if diff := cmp.Diff(want.Tables, got.Tables, cmpopts.IgnoreFields(*got.Tables, "Taps", "DCTaps", "Frequencies", "Signs")); diff != "" {
 		t.Error(diff)
 	}
 }

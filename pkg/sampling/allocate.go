@@ -51,7 +51,7 @@ func (b Budget) Allocate(counts []uint16, scores []float32) float64 {
 		whole := int(share) // equation 6
 		counts[i] = uint16(base + whole)
 		residual -= whole
-		fractions[i] = float32(share - float64(whole))
+		fractions[i] = min(float32(1+share-float64(whole)), 2-0x1p-23)
 	}
 	roundUpLargest(counts, fractions, residual)
 	return float64(total) / float64(len(scores)*b.BlockSize*b.BlockSize)
@@ -84,10 +84,13 @@ func redistribute(scores []float32, room, residual float64) (scale, even float64
 }
 
 // roundUpLargest adds one to the counts with the n largest fractions, and among equals to the earliest.
+// The fractions have 1 added, so they order as their last 23 bits do. The n-th largest is found a byte at a time, with no sort.
 func roundUpLargest(counts []uint16, fractions []float32, n int) {
-	// Positive floats order as their bits do, so the n-th largest is found a byte at a time, with no sort.
-	var threshold uint32
-	for shift := 24; shift >= 0 && n > 0; shift -= 8 {
+	if n <= 0 {
+		return
+	}
+	threshold := math.Float32bits(1)
+	for shift := 16; shift >= 0; shift -= 8 {
 		var histogram [256]int
 		for _, f := range fractions {
 			if digit := (math.Float32bits(f) ^ threshold) >> shift; digit < 256 {
@@ -100,13 +103,9 @@ func roundUpLargest(counts []uint16, fractions []float32, n int) {
 		}
 		threshold |= uint32(digit) << shift
 	}
-	if n <= 0 {
-		return
-	}
 	for i, f := range fractions {
-		if bits := math.Float32bits(f); bits > threshold {
-			counts[i]++
-		} else if bits == threshold && n > 0 {
+		counts[i] += uint16((threshold - math.Float32bits(f)) >> 31)
+		if math.Float32bits(f) == threshold && n > 0 {
 			counts[i]++
 			n--
 		}

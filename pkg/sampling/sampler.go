@@ -3,11 +3,11 @@ package sampling
 import (
 	"fmt"
 	"image"
-	"math"
+	"math/bits"
 	"slices"
 	"strings"
 
-	"github.com/sparsight/sparsight/pkg/kernel"
+	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
@@ -43,72 +43,108 @@ func ParseSampler(name string) (Sampler, error) {
 
 // Score writes the scores of the given blocks into their places in dst, which covers the image's whole Grid.
 // It works from grey levels, and so is for the samplers that are not networks.
-func (s Sampler) Score(dst []float32, img *raster.Image, blockSize int, blocks image.Rectangle) {
-	var edge edgeBlock
-	var buffer [MaxBlockSize * MaxBlockSize]byte
-	grey := buffer[:blockSize*blockSize]
-	gridCols := Grid(img.Width, img.Height, blockSize).X
+func (s Sampler) Score(dst []float32, scratch *Scratch, img *raster.Image, side int, blocks image.Rectangle) {
+	defer scratch.release()
+	gridCols := Grid(img.Width, img.Height, side).X
 	for row := blocks.Min.Y; row < blocks.Max.Y; row++ {
-		for col := blocks.Min.X; col < blocks.Max.X; col++ {
-			if s != Uniform {
-				kernel.Best().Grey(grey, edge.pixels(img, blockSize, col, row))
+		for col := blocks.Min.X; col < blocks.Max.X; col += lanewise.Lanes {
+			scores := dst[row*gridCols+col:][:min(lanewise.Lanes, blocks.Max.X-col)]
+			scratch.cut(img, side, blocks, image.Pt(col, row), len(scores))
+			if s == Entropy {
+				scratch.entropies(scores, side)
+				continue
 			}
-			dst[row*gridCols+col] = s.score(grey)
+			scratch.grey = resized(scratch.grey, side*scratch.width)
+			for y := range side {
+				scratch.fetchNext(y, side)
+				lanewise.Best().Grey(scratch.width, scratch.grey[y*scratch.width:], scratch.row(y))
+			}
+			for i := range scores {
+				scores[i] = s.score(square{scratch.grey[i*side:], side, scratch.width})
+			}
 		}
 	}
 }
 
-func (s Sampler) score(grey []byte) float32 {
-	switch s {
-	case Entropy:
-		return entropy(grey)
+// square is a block's grey levels.
+type square struct {
+	levels       []byte
+	side, stride int
+}
+
+func (s Sampler) score(grey square) float32 {
+	var sum, squares, highest int64
+	for y := range grey.side {
+		for _, g := range grey.levels[y*grey.stride:][:grey.side] {
+			sum, squares, highest = sum+int64(g), squares+int64(g)*int64(g), max(highest, int64(g))
+		}
+	}
+	switch n := int64(grey.side * grey.side); s {
 	case Max:
-		return float32(slices.Max(grey))
-	case Mean, Variance:
-		n, sum, squares := int64(len(grey)), int64(0), int64(0)
-		for _, g := range grey {
-			sum += int64(g)
-			squares += int64(g) * int64(g)
-		}
-		if s == Mean {
-			return float32(sum) / float32(n)
-		}
+		return float32(highest)
+	case Mean:
+		return float32(sum) / float32(n)
+	case Variance:
 		return float32(n*squares-sum*sum) / float32(n*n)
 	default:
 		return 0
 	}
 }
 
-// entropyUnit is one bit in fixed point. Whole numbers give equal histograms equal scores, in any order of pixels.
-const entropyUnit = 1 << 16
+// histograms counts the grey levels of several blocks. Neighbouring pixels often share a level, and would wait for
+// each other's counts, so the blocks take turns.
+type histograms [256 * lanewise.Lanes]int32
 
-func countTimesLog(c int) int64 {
-	return int64(math.Round(float64(c) * math.Log2(float64(c)) * entropyUnit))
+// entropies is equation 1 for each block of the strip, as log₂n − Σ c·log₂c / n.
+func (s *Scratch) entropies(dst []float32, side int) {
+	const lanes, apart = lanewise.Lanes, 16
+	if s.histograms == nil {
+		s.histograms = new(histograms)
+	}
+	set, h := lanewise.Best(), s.histograms
+	s.grey = resized(s.grey, (lanes+1)*side)
+	for y := range side {
+		s.fetchNext(y, side)
+		set.Grey(s.width, s.grey, s.row(y))
+		if side == apart {
+			h.addUsual((*[(lanes + 1) * apart]byte)(s.grey))
+			continue
+		}
+		for x := range side {
+			for i := range dst {
+				h[int(s.grey[i*side+x])*lanes+i]++
+			}
+		}
+	}
+	var sums [lanes]float32
+	for first := 0; first < len(h); first += lanewise.Bins * lanes {
+		set.Concentration(lanes, sums[:], h[first:])
+	}
+	for i := range dst {
+		dst[i] = float32(2*bits.TrailingZeros(uint(side))) - sums[i]/float32(side*side)
+	}
 }
 
-// entropyGains[c] is what c·log₂c gains when a count grows from c to c+1, and timesLog[c] is c·log₂c itself.
-var entropyGains, timesLog = func() (gains [MaxBlockSize * MaxBlockSize]uint32, sums [MaxBlockSize*MaxBlockSize + 1]int64) {
-	for c := 1; c < len(gains); c++ {
-		sums[c+1] = countTimesLog(c + 1)
-		gains[c] = uint32(sums[c+1] - sums[c])
+// addUsual counts a row of 16 blocks of 16 pixels. Written out, it takes half the time.
+func (h *histograms) addUsual(row *[17 * 16]byte) {
+	for x := range 16 {
+		g := (*[256]byte)(row[x:])
+		count := func(block int) { h[int(g[16*block])*lanewise.Lanes+block]++ }
+		count(0)
+		count(1)
+		count(2)
+		count(3)
+		count(4)
+		count(5)
+		count(6)
+		count(7)
+		count(8)
+		count(9)
+		count(10)
+		count(11)
+		count(12)
+		count(13)
+		count(14)
+		count(15)
 	}
-	return gains, sums
-}()
-
-// entropy is equation 1, as log₂n − Σ c·log₂c / n, with the sum kept up as the histogram fills.
-// Neighbours often share a level, and would wait for each other's counts, so it takes turns between distant pixels.
-func entropy(grey []byte) float32 {
-	var histogram [256]uint32
-	var sum int64
-	count := func(g byte) int64 {
-		c := histogram[g]
-		histogram[g] = c + 1
-		return int64(entropyGains[c%uint32(len(entropyGains))])
-	}
-	n := len(grey) / 4
-	a, b, c, d := grey[:n], grey[n:][:n], grey[2*n:][:n], grey[3*n:][:n]
-	for i := range a {
-		sum += count(a[i]) + count(b[i]) + count(c[i]) + count(d[i])
-	}
-	return float32(timesLog[len(grey)]-sum) / float32(len(grey)*entropyUnit)
 }

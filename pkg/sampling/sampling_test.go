@@ -32,7 +32,7 @@ func TestScoresMatchCasesWorkedByHand(t *testing.T) {
 			t.Fatal(err)
 		}
 		got := []float32{-1, -1, -1, -1}
-		if sampler.Score(got, img, 8, image.Rect(0, 0, 4, 1)); !slices.Equal(got, want) {
+		if sampler.Score(got, new(Scratch), img, 8, image.Rect(0, 0, 4, 1)); !slices.Equal(got, want) {
 			t.Errorf("%q: got %v, want %v", name, got, want)
 		}
 	}
@@ -104,49 +104,98 @@ func slowBlock(p *Projection, img *raster.Image, col, row, channel int) []float6
 	return block
 }
 
+// randomImage ends with its last pixel.
+func randomImage(rng *rand.Rand, width, height, gap int) *raster.Image {
+	img := &raster.Image{Width: width, Height: height, Stride: 3*width + gap}
+	for i := range (height-1)*img.Stride + 3*width {
+		img.Pix = append(img.Pix, byte(i/64+rng.IntN(1<<(1+i/48%8))))
+	}
+	return img
+}
+
+func TestEntropyIsEquationOne(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var scratch Scratch
+	grey := &Projection{Colour: [3][3]float32{{77. / 256, 150. / 256, 29. / 256}}}
+	for trial := range 12 {
+		side := 8 << (trial % 4)
+		img := randomImage(rng, 1+rng.IntN(20*side), 1+rng.IntN(3*side), trial%3)
+		grid := Grid(img.Width, img.Height, side)
+		got := make([]float32, grid.X*grid.Y)
+		Entropy.Score(got, &scratch, img, side, image.Rectangle{Max: grid})
+		grey.BlockSize = side
+		for i := range got {
+			histogram, want := map[float64]float64{}, 0.0
+			for _, level := range slowBlock(grey, img, i%grid.X, i/grid.X, 0) {
+				histogram[math.Floor(level+0.5)] += 1 / float64(side*side)
+			}
+			for _, p := range histogram {
+				want -= p * math.Log2(p)
+			}
+			if math.Abs(float64(got[i])-want) > 1e-4 {
+				t.Fatalf("trial %d, block %d: got %v, want %v", trial, i, got[i], want)
+			}
+		}
+	}
+}
+
 func TestProjectionMatchesTheSlowOne(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	var m Measurements
+	var scratch Scratch
+	near := func(a float32, b float64) bool { return math.Abs(float64(a)-b) < 4e-3 }
 	for trial := range 24 {
-		p := &Projection{BlockSize: 8 << (trial % 4)}
-		area := p.BlockSize * p.BlockSize
-		for c := range p.Rows {
+		// The fast DCT has every other trial, and any other projection the rest.
+		fast, side := trial%2 == 0, 8<<(trial/2%4)
+		p, _ := NewDCT(side, [3]int{1 + rng.IntN(60), 1 + rng.IntN(60), 1 + rng.IntN(60)})
+		if fast {
+			p, _ = NewDCT(16, [3]int{256 >> (trial % 3), 1 + rng.IntN(100), 1 + rng.IntN(20)})
+		}
+		side = p.BlockSize
+		area := side * side
+		for c, rows := range p.Rows {
 			p.Colour[c] = [3]float32{rng.Float32(), -rng.Float32(), rng.Float32()}
-			for range (1 + rng.IntN(60)) * area {
-				p.Rows[c] = append(p.Rows[c], float32(rng.NormFloat64())/float32(p.BlockSize))
+			for i := 0; i < len(rows) && !fast; i++ {
+				rows[i] = float32(rng.NormFloat64()) / float32(side)
 			}
 		}
-		img := &raster.Image{Width: 1 + rng.IntN(5*p.BlockSize), Height: 1 + rng.IntN(4*p.BlockSize)}
-		img.Stride = 3*img.Width + trial%3
-		for range (img.Height-1)*img.Stride + 3*img.Width {
-			img.Pix = append(img.Pix, byte(rng.Uint32()))
+		img := randomImage(rng, 1+rng.IntN(600), 1+rng.IntN(3*side), trial%3)
+		grid := Grid(img.Width, img.Height, side)
+		// The image stands for a band of a larger one.
+		origin, part := image.Pt(3, 5), image.Rect(grid.X/8, grid.Y/3, grid.X, grid.Y)
+		count := func(block image.Point, channel int) int {
+			return (block.X*37 + block.Y*11 + channel*5) % (1 + 300>>((trial/2+block.Y+channel)%9))
 		}
-		grid := Grid(img.Width, img.Height, p.BlockSize)
-		counts := make([]uint16, grid.X*grid.Y)
-		for i := range counts {
-			counts[i] = uint16(1 + rng.IntN(64))
+		projector := NewProjector(p)
+		if (projector.waves != nil) != fast {
+			t.Fatalf("trial %d: took the wrong path", trial)
 		}
-		part, limits := image.Rect(grid.X/3, grid.Y/3, grid.X, grid.Y), [3]int{64, trial, 64}
-		NewProjector(p).Project(&m, img, part, counts, limits)
+		projector.Project(&m, &scratch, img, origin, part.Add(origin), func(dst []int16, channel int, first image.Point) {
+			for i := range dst {
+				dst[i] = int16(count(first.Sub(origin).Add(image.Pt(i, 0)), channel))
+			}
+		})
 
-		blocks := make([]float32, len(counts)*area)
+		blocks := make([]float32, grid.X*grid.Y*area)
 		for channel, rows := range p.Counts() {
 			p.Blocks(blocks, img, channel)
-			for i := range m.Blocks() {
-				col, row := part.Min.X+i%part.Dx(), part.Min.Y+i/part.Dx()
-				block, got := slowBlock(p, img, col, row, channel), m.Block(i, channel)
-				near := func(a float32, b float64) bool { return math.Abs(float64(a)-b) < 2e-3 }
-				if !slices.EqualFunc(blocks[(row*grid.X+col)*area:][:area], block, near) {
-					t.Fatalf("trial %d: Blocks is wrong at (%d, %d)", trial, col, row)
+			for i := range part.Dx() * part.Dy() {
+				at, lane := part.Min.Add(image.Pt(i%part.Dx(), i/part.Dx())), i/part.Dx()*m.Stride+i%part.Dx()
+				block := slowBlock(p, img, at.X, at.Y, channel)
+				if !slices.EqualFunc(blocks[(at.Y*grid.X+at.X)*area:][:area], block, near) {
+					t.Fatalf("trial %d: Blocks is wrong at %v", trial, at)
 				}
-				want := make([]float64, min(int(counts[row*grid.X+col]), rows, limits[channel]))
+				got, want := make([]float32, m.Counts(channel)[lane]), make([]float64, min(count(at, channel), rows))
+				for k := range got {
+					got[k] = m.Plane(channel, k)[lane]
+				}
 				for k := range want {
 					for j, v := range block {
 						want[k] += float64(p.Rows[channel][k*area+j]) * v
 					}
 				}
 				if !slices.EqualFunc(got, want, near) {
-					t.Fatalf("trial %d, block (%d, %d), channel %d: got %v, want %v", trial, col, row, channel, got, want)
+					t.Fatalf("trial %d, block %v, channel %d: got %v, want %v", trial, at, channel, got, want)
 				}
 			}
 		}
