@@ -12,8 +12,8 @@ import (
 )
 
 func (c *trainCommand) validateCalibration() error {
-	if c.From == "scratch" || c.Only != "" || c.Resume || c.Polish || c.LearnProjection {
-		return errors.New("--steps 0 only calibrates a trained model: --from scratch, --only, --resume, --polish and --learn-projection do not apply")
+	if c.From == "scratch" || c.Only != "" || c.Resume || c.LearnProjection {
+		return errors.New("--steps 0 only calibrates a trained model: --from scratch, --only, --resume and --learn-projection do not apply")
 	}
 	return frame.Options{Sampler: c.Sampler, Rate: c.Rate}.Validate()
 }

@@ -31,12 +31,12 @@ type trainCommand struct {
 	Split           string        `env:"SPARSIGHT_TRAIN_SPLIT" default:"train" enum:"train,val,test" help:"The split to train on, if the labels have several: train, val or test."`
 	Backgrounds     []string      `placeholder:"DIR" help:"Folders of images that hold no object."`
 	Output          string        `env:"SPARSIGHT_TRAIN_OUTPUT" short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
-	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",saliency" default:"" placeholder:"saliency" help:"Train only the saliency sampler's network. The output is then a sampler file."`
+	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",learned,saliency" default:"" placeholder:"SAMPLER" help:"Train only the network of the learned or the saliency sampler. With saliency, the output is a sampler file."`
 	From            string        `env:"SPARSIGHT_TRAIN_FROM" default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
 	Steps           int           `default:"3000" help:"Training steps. With 0, the --from model is only calibrated for int8."`
 	Batch           int           `default:"16" help:"Crops in a step."`
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
-	Polish          bool          `help:"Finish a trained model on large crops, many of them aimed at its false alarms."`
+	FalseAlarmShare float64       `default:"0.15" help:"Share of crops aimed at what the model has lately mistaken for objects."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
@@ -78,7 +78,7 @@ func (c *trainCommand) Run(ctx context.Context) error {
 	job.Backend = opened.Backend
 	fmt.Fprintf(os.Stderr, "training on %d images and %d classes, on %s\n", len(job.Data.Samples), len(job.Data.Classes), opened.Name())
 	run := c.trainModel
-	if c.Only != "" {
+	if c.onlySaliency() {
 		run = c.trainSaliency
 	}
 	switch err := run(ctx, job); {
@@ -96,13 +96,13 @@ func (c *trainCommand) Run(ctx context.Context) error {
 func (c *trainCommand) Validate() error {
 	newBlocks := c.BlockSize != sampling.DefaultBlockSize
 	switch {
-	case c.Only != "" && (newBlocks || c.Uncoded || c.Polish || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
-		return errors.New("--only saliency learns from pixels: --block-size, --uncoded, --learn-projection, --sampler and --rate do not apply")
+	case c.Only != "" && (newBlocks || c.Uncoded || c.LearnProjection || c.Sampler != "" || c.Rate != 0):
+		return errors.New("--only trains no detector: --block-size, --uncoded, --learn-projection, --sampler and --rate do not apply")
 	case newBlocks && c.Sampler == sampling.Learned.String():
 		return fmt.Errorf("--sampler learned reads only blocks of %d pixels: leave out --block-size, or choose another sampler", sampler.BlockSize)
 	case newBlocks && c.From != "scratch":
 		return errors.New("--block-size needs --from scratch: a trained model keeps its own")
-	case c.Only == "" && strings.EqualFold(c.samplerFile(), c.Output):
+	case !c.onlySaliency() && strings.EqualFold(c.samplerFile(), c.Output):
 		return fmt.Errorf("%s is the name of the model's sampler file: give the model another extension", c.Output)
 	}
 	if _, err := sampling.NewDCT(c.BlockSize, sampling.DefaultCounts(c.BlockSize)); err != nil {
@@ -150,10 +150,12 @@ func exists(path string) bool {
 	return err == nil
 }
 
+func (c *trainCommand) onlySaliency() bool { return c.Only == sampling.Saliency.String() }
+
 func (c *trainCommand) checkpoint() string { return c.Output + ".checkpoint" }
 
 func (c *trainCommand) samplerFile() string {
-	if c.Only != "" {
+	if c.onlySaliency() {
 		return c.Output
 	}
 	return strings.TrimSuffix(c.Output, filepath.Ext(c.Output)) + ".sampler"
@@ -165,9 +167,9 @@ func (c *trainCommand) recipe() train.Recipe {
 		pace = 1
 	}
 	return train.Recipe{
-		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, Polish: c.Polish, Float32: c.Float32,
+		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, FalseAlarmShare: c.FalseAlarmShare, Float32: c.Float32,
 		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
-		LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
+		SamplerOnly: c.Only == sampling.Learned.String(), LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 	}
 }
 

@@ -60,10 +60,11 @@ func (l *Learned) Build(graph *nn.Graph) (input, output nn.Value) {
 func (l *Learned) build(graph *nn.Graph, shape nn.Shape) (input, output nn.Value) {
 	s, input := graph.Scope("learned"), graph.Input(shape)
 	x := nn.Apply(nn.Affine{}, input, s.Param("spread", nn.PairShape(shape.Channels()), nn.Fixed, evenOut))
-	x = s.In("blocks").ConvNormReLU(x, 64, 1, 1)
-	regions := s.In("regions.mix").Residual(s.In("regions").ConvNormReLU(x, 48, 3, 2))
+	x = s.In("blocks.narrow").ConvNormReLU(s.In("blocks").ConvNormReLU(x, 96, 1, 1), 32, 1, 1)
+	x = s.In("neighbours.mix").ConvNormReLU(s.In("neighbours").ConvNormReLU(x, 32, 3, 1), 32, 1, 1)
+	regions := s.In("regions.mix").Residual(s.In("regions").ConvNormReLU(x, 32, 3, 2))
 	context := s.In("context.mix").Residual(s.In("context").ConvNormReLU(regions, 64, 3, 2))
-	context = nn.Apply(nn.Upsample{Factor: 2}, s.In("return").ConvNormReLU(context, 48, 1, 1))
+	context = nn.Apply(nn.Upsample{Factor: 2}, s.In("return").ConvNormReLU(context, 32, 1, 1))
 	x = s.In("merge").ConvNormReLU(nn.Apply(nn.Add{}, regions, context), 48, 3, 1)
 	return input, s.In("output").Output(x, startUnimportant, nn.ChannelMultiple)
 }
@@ -89,22 +90,28 @@ func startUnimportant(affine nn.Tensor, rng *rand.Rand) {
 	nn.Pairs(1, 0)(affine, rng)
 	_, shift := affine.Pair()
 	*Verdict(shift).Importance() = -2
+	for class := range Verdict(shift).Covers() {
+		Verdict(shift).Covers()[class] = -4
+	}
 }
 
 // Verdict is what the network says of one region.
 type Verdict []float32
 
-// Importance is the logarithm of how much object the region is expected to hold. Zero is a full cover by an object of
-// middling size.
+// Importance is the logarithm of what the region is expected to be worth to the detector, over what it costs to send.
+// Zero is a region of the usual cost, inside an object of the usual worth.
 func (v Verdict) Importance() *float32 { return &v[0] }
 
 // Correction, in grades, is what training with the detector has found to add.
 func (v Verdict) Correction() *float32 { return &v[1] }
 
+// Covers are logits of the share of the region that each class covers. Only training reads them.
+func (v Verdict) Covers() []float32 { return v[2:] }
+
 // Grade is the region's grade before it is rounded and bounded.
 // Loss grows with importance × step² and bits fall with log step, so the best step goes as importance^−½.
 func (v Verdict) Grade() float32 {
-	const objectGrade, octavesPerGrade = 1.8, 10. / 16
+	const objectGrade, octavesPerGrade = 2.2, 10. / 16
 	return objectGrade - *v.Importance()/(2*math.Ln2*octavesPerGrade) + *v.Correction()
 }
 

@@ -31,6 +31,7 @@ type crop struct {
 	targets []target
 	rng     *rand.Rand
 
+	costs []float32 // of its regions, if there is a learned sampler
 	// How it was coded, if by the learned sampler, and room to try other ways.
 	grades       []uint8
 	step         float64
@@ -40,7 +41,7 @@ type crop struct {
 // cutBatch makes a step's crops. A crop depends only on the seed, the step and its place in the batch.
 func (t *course) cutBatch(step int) batch {
 	side, crops := smallCrop, t.buffer(step, t.job.Batch)
-	if t.job.Polish || step%largeEvery == largeEvery-1 {
+	if step%largeEvery == largeEvery-1 {
 		side, crops = largeCrop, crops[:max(1, len(crops)*smallCrop*smallCrop/(largeCrop*largeCrop))]
 	}
 	return batch{step, crops, t.each(crops, func(i int, c *crop) error {
@@ -65,7 +66,7 @@ func (t *course) drawPlace(rng *rand.Rand) place {
 		return t.drawn.draw(rng)
 	case t.backgrounds != nil && share < t.job.DrawnShare+backgroundShare:
 		return t.backgrounds.draw(rng)
-	case len(t.falseAlarms) > 0 && share >= 1-falseAlarmShare:
+	case len(t.survey.FalseAlarms) > 0 && share >= 1-t.job.FalseAlarmShare:
 		return t.drawFalseAlarm(rng)
 	default:
 		return t.real.draw(rng)
@@ -84,7 +85,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
 	v := randomView(rng, place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
-	if err := c.add(v, place.picture, rng); err != nil || t.job.Polish || step >= t.job.Steps*(100-plainEndPercent)/100 {
+	if err := c.add(v, place.picture, rng); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
 		return err
 	}
 	var taken []image.Rectangle

@@ -21,8 +21,8 @@ type position struct {
 	Step   int    `json:"step"`
 	Recipe Recipe `json:"recipe"`
 	Labels string `json:"labels"` // a digest
-	// FalseAlarms are the starting model's, which a resumed run no longer has.
-	FalseAlarms []falseAlarm `json:"false_alarms,omitempty"`
+	// Survey is the last one, of weights that a resumed run no longer has.
+	Survey survey `json:"survey"`
 }
 
 type checkpoint struct {
@@ -56,7 +56,7 @@ func (t *course) states() (states []*nn.Param) {
 
 func (t *course) writeCheckpoint() error {
 	file := weightfile.New()
-	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data), t.falseAlarms}, t.states(), weightfile.Full); err != nil {
+	if err := section.Store(file, position{t.step, t.job.Recipe, digest(t.job.Data), t.survey}, t.states(), weightfile.Full); err != nil {
 		return err
 	}
 	if err := t.pupil.store(file); err != nil {
@@ -109,6 +109,6 @@ func (t *course) restore(c *checkpoint) error {
 		}
 		copy(state.Data, saved.Data)
 	}
-	t.step, t.falseAlarms = c.Step, c.FalseAlarms
+	t.step, t.survey = c.Step, c.Survey
 	return nil
 }

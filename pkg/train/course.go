@@ -13,6 +13,8 @@ import (
 
 // pupil is what a course trains.
 type pupil interface {
+	// prepare comes before a step's crops are cut.
+	prepare(ctx context.Context) error
 	// study runs a batch forward and backward, and updates the weights.
 	study(crops []crop) (Loss, error)
 	optimisers() []optimiser
@@ -26,7 +28,7 @@ type course struct {
 	job                      Job
 	pupil                    pupil
 	real, drawn, backgrounds *source
-	falseAlarms              []falseAlarm
+	survey                   survey
 	step                     int
 	feeder
 }
@@ -89,14 +91,18 @@ func (t *course) complete(ctx context.Context, from *checkpoint) error {
 			return err
 		}
 	}
-	job, started, firstStep := t.job, time.Now(), t.step
-	for saved := started; t.step < job.Steps; {
+	job, firstStep, stepping := t.job, t.step, time.Duration(0)
+	for saved := time.Now(); t.step < job.Steps; {
+		if err := t.pupil.prepare(ctx); err != nil {
+			return err
+		}
+		started := time.Now()
 		loss, err := t.Step()
 		if err != nil {
 			return fmt.Errorf("step %d: %w", t.step+1, err)
 		}
-		if job.Report != nil {
-			perStep := time.Since(started) / time.Duration(t.step-firstStep)
+		if stepping += time.Since(started); job.Report != nil {
+			perStep := stepping / time.Duration(t.step-firstStep)
 			job.Report(Progress{t.step, job.Steps, loss, perStep * time.Duration(job.Steps-t.step)})
 		}
 		stopped := ctx.Err()

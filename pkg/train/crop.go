@@ -22,6 +22,7 @@ const (
 type target struct {
 	class   int
 	box     box.Box
+	whole   box.Box // with what is out of view
 	ignored bool
 	// oriented is set if the object has an outline. It is round the part in view, at the whole's angle.
 	oriented *box.Oriented
@@ -88,7 +89,7 @@ func (v view) appendTargets(targets []target, objects []dataset.Object) []target
 		if len(outline) > 0 && !upright {
 			whole = box.Around(outline)
 		}
-		t := target{class: object.Class, box: whole.Intersect(bounds)}
+		t := target{class: object.Class, box: whole.Intersect(bounds), whole: whole}
 		t.ignored = object.Crowd || t.box.Area() < minVisible*whole.Area()
 		if len(outline) > 0 && !t.ignored {
 			// A large object is seldom wholly in view, and must teach its heading all the same.

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"errors"
 	"image"
 	"math"
 
@@ -12,7 +13,7 @@ import (
 // Each crop is quantised with a step drawn from a wide range, so that one model serves every rate.
 const (
 	finestStep, coarsestStep             = 16, 120 // about 0.8 to 0.1 bits per pixel
-	finestGradedStep, coarsestGradedStep = 14, 95  // about 0.16 to 0.018
+	finestGradedStep, coarsestGradedStep = 8, 52   // about 0.15 to 0.018
 	// ungradedShare of crops take the entropy sampler even when there is a learned one, so that one model serves both.
 	ungradedShare = 0.35
 )
@@ -25,7 +26,7 @@ func (t *Trainer) grade(crops []crop) error {
 	}
 	input := t.sampler.input()
 	if err := t.each(crops, func(i int, c *crop) error {
-		return t.encoder.Lowest(ofCrop(input, i), &c.image, sampler.Reads())
+		return errors.Join(t.encoder.Lowest(ofCrop(input, i), &c.image, sampler.Reads()), t.weigh(c))
 	}); err != nil {
 		return err
 	}

@@ -52,8 +52,9 @@ type saliencyPupil struct {
 	network  *learner
 }
 
-func (p saliencyPupil) optimisers() []optimiser { return p.network.optimisers }
-func (p saliencyPupil) closePlans() error       { return p.network.Close() }
+func (saliencyPupil) prepare(context.Context) error { return nil }
+func (p saliencyPupil) optimisers() []optimiser     { return p.network.optimisers }
+func (p saliencyPupil) closePlans() error           { return p.network.Close() }
 
 func (p saliencyPupil) store(file *safetensors.File) error {
 	return sampler.Kit{Saliency: p.saliency}.Store(file, weightfile.Full)

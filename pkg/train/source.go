@@ -34,6 +34,7 @@ func (p *picture) open() (*raster.Image, error) {
 type source struct {
 	pictures []picture
 	byClass  [][]place // classes that have objects
+	classes  []int     // which those are
 }
 
 type place struct {
@@ -50,6 +51,11 @@ func newSource(pictures []picture, classes int) *source {
 			if !o.Crowd {
 				s.byClass[o.Class] = append(s.byClass[o.Class], place{p, o.Box})
 			}
+		}
+	}
+	for class, places := range s.byClass {
+		if len(places) > 0 {
+			s.classes = append(s.classes, class)
 		}
 	}
 	s.byClass = slices.DeleteFunc(s.byClass, func(places []place) bool { return len(places) == 0 })

@@ -31,8 +31,10 @@ type Recipe struct {
 	Batch int `json:"batch"`
 	// Pace scales the learning rates. Zero means 1.
 	Pace float64 `json:"pace"`
-	// Polish takes large crops without insets, and aims many at the starting model's false alarms.
-	Polish bool `json:"polish"`
+	// FalseAlarmShare of the views are aimed at what the model has lately mistaken for objects.
+	FalseAlarmShare float64 `json:"false_alarm_share"`
+	// SamplerOnly trains the learned sampler, and leaves the detector as it is.
+	SamplerOnly bool `json:"sampler_only"`
 	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
 	Uncoded bool    `json:"uncoded"`
 	Sampler string  `json:"sampler"`
@@ -56,6 +58,8 @@ func (r Recipe) Validate() error {
 		return fmt.Errorf("batch must be from 1 to %d", maxBatch)
 	case !(r.Pace >= 0 && r.Pace <= 10):
 		return errors.New("the pace must be from 0 to 10")
+	case !(r.FalseAlarmShare >= 0 && r.FalseAlarmShare <= 1):
+		return errors.New("the share of false alarms must be from 0 to 1")
 	case !(r.DrawnShare >= 0 && r.DrawnShare <= 1):
 		return errors.New("the share of drawn scenes must be from 0 to 1")
 	}
@@ -142,11 +146,6 @@ func (job Job) trainModel(ctx context.Context, m *model.Model, from *checkpoint)
 		return nil, err
 	}
 	defer t.Close()
-	if job.Polish && from == nil {
-		if t.falseAlarms, err = t.findFalseAlarms(ctx); err != nil {
-			return nil, err
-		}
-	}
 	if err := t.complete(ctx, from); err != nil {
 		return nil, err
 	}
@@ -158,6 +157,9 @@ func (job Job) trainModel(ctx context.Context, m *model.Model, from *checkpoint)
 		if t.model.Profile, err = frame.FitProfile(t.model.Profile.Projection, t.images(), options...); err != nil {
 			return nil, err
 		}
+	}
+	if job.SamplerOnly {
+		return t.model, nil
 	}
 	t.model.Upright = job.Data.UprightClasses()
 	t.model.Training = fmt.Sprintf("%d steps of %d crops from %d images, seed %d, %g%% drawn scenes",

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/model"
@@ -62,12 +61,13 @@ func fileOf(t *testing.T, m *model.Model) []byte {
 	return data
 }
 
+func median(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
+
 func TestLossFalls(t *testing.T) {
 	job, losses := smallJob(t, 120), []float64(nil)
 	job.Report = func(p Progress) { losses = append(losses, p.Loss.Total()) }
 	_, err := job.Run(t.Context(), smallModel(t))
 	check(t, err)
-	median := func(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
 	if first, last := median(losses[:9]), median(losses[105:]); last > 0.85*first {
 		t.Fatalf("the loss went from %.2f to %.2f", first, last)
 	}
@@ -116,46 +116,6 @@ func TestResumeGivesTheSameModel(t *testing.T) {
 		if !bytes.Equal(fileOf(t, resumed), fileOf(t, whole)) {
 			t.Errorf("learning the projection: %v: the resumed model differs", learnProjection)
 		}
-	}
-}
-
-// A model that sees objects everywhere has false alarms, and a resumed run must aim at the same ones.
-func TestPolishAimsAtFalseAlarmsAndResumes(t *testing.T) {
-	eager := func() *model.Model {
-		m := smallModel(t)
-		for _, param := range m.Weights.Params() {
-			if param.Name == "head.2.output.affine" {
-				_, shift := param.Pair()
-				model.Prediction(shift).Logits(1)[0] = 0
-			}
-		}
-		return m
-	}
-	job := smallJob(t, 3)
-	job.Polish = true
-	whole, err := job.Run(t.Context(), eager())
-	check(t, err)
-	_, saved, err := readCheckpoint(job, model.FromFile)
-	check(t, err)
-	if len(saved.FalseAlarms) == 0 {
-		t.Fatal("no false alarm was found")
-	}
-	for _, alarm := range saved.FalseAlarms {
-		for _, object := range job.Data.Samples[alarm.Picture].Objects {
-			if box.IoU(object.Box, alarm.Box) > alarmOverlap {
-				t.Fatalf("%v is on an object", alarm)
-			}
-		}
-	}
-	ctx, stop := context.WithCancel(t.Context())
-	job.Report = func(Progress) { stop() }
-	if _, err := job.Run(ctx, eager()); !errors.Is(err, context.Canceled) {
-		t.Fatalf("stopping gave %v", err)
-	}
-	resumed, err := job.Resume(t.Context())
-	check(t, err)
-	if !bytes.Equal(fileOf(t, resumed), fileOf(t, whole)) {
-		t.Error("the resumed model differs")
 	}
 }
 

@@ -29,7 +29,7 @@ type Trainer struct {
 
 // NewTrainer reads the job's images and compiles the model's forward and backward passes.
 func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) {
-	if job.Sampler == sampling.Learned.String() && m.Sampler == nil {
+	if (job.SamplerOnly || job.Sampler == sampling.Learned.String()) && m.Sampler == nil {
 		return nil, errors.Join(errors.New("the model has no learned sampler to train on"), sampler.Fits(m.Profile.Projection))
 	}
 	c, err := newCourse(ctx, job, m.Classes)
@@ -38,6 +38,7 @@ func NewTrainer(ctx context.Context, job Job, m *model.Model) (*Trainer, error) 
 	}
 	m.Uncalibrate()
 	t := &Trainer{course: c, model: m, salience: frame.WithSalience(m.Kit().Salience())}
+	t.survey.Frailties = slices.Repeat([]float64{classTally{}.frailty()}, len(m.Classes))
 	t.pupil, t.encoder = t, frame.NewEncoder(m.Profile, t.salience)
 	if job.LearnProjection {
 		t.projection = newProjectionLearner(m)
@@ -85,7 +86,10 @@ func (t *Trainer) study(crops []crop) (loss Loss, err error) {
 		if err := t.grade(crops); err != nil {
 			return loss, err
 		}
-		loss.Sampler = importanceLoss(t.sampler.results()[0], t.sampler.seeds()[0], crops)
+		loss.Sampler = seedImportances(t.sampler.results()[0], t.sampler.seeds()[0], crops, appraise(t.real, t.survey.Frailties))
+	}
+	if t.job.SamplerOnly {
+		return loss, errors.Join(checkFinite(loss), t.sampler.learn(t.step, t.pace()))
 	}
 	if err := t.measure(crops); err != nil {
 		return loss, err
