@@ -73,6 +73,13 @@ func (t *course) drawPlace(rng *rand.Rand) place {
 	}
 }
 
+func (t *course) drawZooms(rng *rand.Rand) zooms {
+	if t.job.SmallShare > 0 && rng.Float64() < t.job.SmallShare {
+		return zooms{smallZoom, minZoom}
+	}
+	return zooms{minZoom, maxZoom}
+}
+
 // cut makes a crop: one view over all of it, and a few small ones in its empty parts.
 func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	if c.image.Pix == nil {
@@ -83,7 +90,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 		return box.Point{X: float32(side) * (margin + (1-2*margin)*rng.Float32()), Y: float32(side) * (margin + (1-2*margin)*rng.Float32())}
 	}
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
-	v := randomView(rng, place.box.Centre(), somewhere(0.15), place.picture.outlined)
+	v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
 	if err := c.add(v, place.picture, rng); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
 		return err
@@ -92,7 +99,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	for range rng.IntN(1 + side*side/pixelsPerInset) {
 		place := t.drawPlace(rng)
 		for range insetAttempts {
-			v := randomView(rng, place.box.Centre(), somewhere(0.1), place.picture.outlined)
+			v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.1), place.picture.outlined)
 			b, context := v.around(place.box), func() float32 { return 4 + 28*rng.Float32() }
 			v.area = image.Rect(int(b.X0-context()), int(b.Y0-context()), int(b.X1+context()), int(b.Y1+context())).Intersect(whole)
 			hides := func(t target) bool { return t.box.Intersect(boxOf(v.area)).Area() > 0 }

@@ -14,6 +14,7 @@ import (
 
 const (
 	minZoom, maxZoom = 0.6, 1.6
+	smallZoom        = 0.44
 	// minVisible is the share of an object that must be in view for it to be a target. Less is neither right nor wrong to find.
 	minVisible = 0.5
 )
@@ -35,15 +36,22 @@ type view struct {
 	origin, across, down box.Point
 }
 
+// zooms is a range, drawn from evenly by octave.
+type zooms struct{ least, most float64 }
+
 // randomView puts an image's point from at a crop's point to, seen from a random heading and height.
 // Without outlines a box cannot be refitted after a free rotation, so only quarter turns are made.
 func randomView(rng *rand.Rand, from, to box.Point, anyAngle bool) view {
+	return randomViewAt(rng, zooms{minZoom, maxZoom}, from, to, anyAngle)
+}
+
+func randomViewAt(rng *rand.Rand, z zooms, from, to box.Point, anyAngle bool) view {
 	angle := float64(rng.IntN(4)) * math.Pi / 2
 	if anyAngle && rng.Float64() < 0.8 {
 		angle = rng.Float64() * 2 * math.Pi
 	}
 	sin, cos := math.Sincos(angle)
-	reach, stretch := 1/logUniform(rng, minZoom, maxZoom), logUniform(rng, 1/1.08, 1.08)
+	reach, stretch := 1/logUniform(rng, z.least, z.most), logUniform(rng, 1/1.08, 1.08)
 	mirror := float64(1 - 2*rng.IntN(2))
 	v := view{
 		across: box.Point{X: float32(cos * reach * stretch * mirror), Y: float32(sin * reach * stretch * mirror)},

@@ -33,6 +33,8 @@ type Recipe struct {
 	Pace float64 `json:"pace"`
 	// FalseAlarmShare of the views are aimed at what the model has lately mistaken for objects.
 	FalseAlarmShare float64 `json:"false_alarm_share"`
+	// SmallShare of the views show objects at about half their size.
+	SmallShare float64 `json:"small_share"`
 	// SamplerOnly trains the learned sampler, and leaves the detector as it is.
 	SamplerOnly bool `json:"sampler_only"`
 	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
@@ -56,6 +58,8 @@ func (r Recipe) Validate() error {
 		return errors.New("steps must be at least 1")
 	case r.Batch < 1 || r.Batch > maxBatch:
 		return fmt.Errorf("batch must be from 1 to %d", maxBatch)
+	case !(r.SmallShare >= 0 && r.SmallShare <= 1):
+		return errors.New("the share of small views must be from 0 to 1")
 	case !(r.Pace >= 0 && r.Pace <= 10):
 		return errors.New("the pace must be from 0 to 10")
 	case !(r.FalseAlarmShare >= 0 && r.FalseAlarmShare <= 1):
