@@ -38,6 +38,7 @@ type trainCommand struct {
 	Pace            float64       `help:"Scales the learning rates (default: 1 from scratch, 0.2 from a model)."`
 	FalseAlarmShare float64       `default:"0.15" help:"Share of crops aimed at what the model has lately mistaken for objects."`
 	SmallShare      float64       `help:"Share of views at about half size, so that the sampler keeps such objects too."`
+	RepaintShare    float64       `help:"Share of views with their hues turned and faded, so that colour alone does not tell a class."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
@@ -168,7 +169,8 @@ func (c *trainCommand) recipe() train.Recipe {
 		pace = 1
 	}
 	return train.Recipe{
-		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, FalseAlarmShare: c.FalseAlarmShare, Float32: c.Float32, SmallShare: c.SmallShare,
+		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, FalseAlarmShare: c.FalseAlarmShare, Float32: c.Float32,
+		SmallShare: c.SmallShare, RepaintShare: c.RepaintShare,
 		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
 		SamplerOnly: c.Only == sampling.Learned.String(), LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 	}

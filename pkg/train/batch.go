@@ -92,7 +92,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
 	v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
-	if err := c.add(v, place.picture, rng); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
+	if err := t.add(c, v, place.picture); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
 		return err
 	}
 	var taken []image.Rectangle
@@ -106,7 +106,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 			if slices.ContainsFunc(c.targets, hides) || slices.ContainsFunc(taken, v.area.Overlaps) {
 				continue
 			}
-			if err := c.add(v, place.picture, rng); err != nil {
+			if err := t.add(c, v, place.picture); err != nil {
 				return err
 			}
 			taken = append(taken, v.area)
@@ -116,12 +116,16 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	return nil
 }
 
-func (c *crop) add(v view, from *picture, rng *rand.Rand) error {
+func (t *course) add(c *crop, v view, from *picture) error {
 	img, err := from.open()
 	if err != nil {
 		return err
 	}
-	v.render(&c.image, img, randomPalette(rng))
+	colours := randomPalette(c.rng)
+	if t.job.RepaintShare > 0 && c.rng.Float64() < t.job.RepaintShare {
+		repaint(&colours, c.rng)
+	}
+	v.render(&c.image, img, colours)
 	c.targets = v.appendTargets(c.targets, from.Objects)
 	return nil
 }

@@ -62,3 +62,22 @@ func TestToneIsCloseToAGamma(t *testing.T) {
 		}
 	}
 }
+
+func TestRepaintingKeepsGreyAndTurnsHues(t *testing.T) {
+	rng, turned := rand.New(rand.NewPCG(1, 2)), 0
+	for range 100 {
+		p := kernel.Palette{Mix: [3][3]float32{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}}
+		repaint(&p, rng)
+		for _, row := range p.Mix {
+			if grey := row[0] + row[1] + row[2]; math.Abs(float64(grey-1)) > 1e-5 {
+				t.Fatalf("%v changes grey", p.Mix)
+			}
+		}
+		if p.Mix[0][0] < max(p.Mix[1][0], p.Mix[2][0]) { // red has become another colour
+			turned++
+		}
+	}
+	if turned < 50 || turned > 85 {
+		t.Errorf("%d of 100 turned red by over 60°", turned)
+	}
+}

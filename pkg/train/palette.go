@@ -26,3 +26,17 @@ func randomPalette(rng *rand.Rand) (p kernel.Palette) {
 	p.Tone, p.Offset = tone(logUniform(rng, 0.8, 1.25)), float32((1-gain)*60+rng.Float64()*30-15)
 	return p
 }
+
+// repaint turns a palette's hues by any angle and fades them, so that paint alone does not tell an object.
+func repaint(p *kernel.Palette, rng *rand.Rand) {
+	sin, cos := math.Sincos(2 * math.Pi * rng.Float64())
+	strength := logUniform(rng, 0.1, 1.2)
+	// A rotation about the grey axis weighs each colour, the next and the one before.
+	own, across := float32(strength*cos), float32(strength*sin/math.Sqrt(3))
+	grey, was := (1-own)/3, p.Mix
+	for out := range p.Mix {
+		for in := range p.Mix[out] {
+			p.Mix[out][in] = (grey+own)*was[out][in] + (grey+across)*was[(out+1)%3][in] + (grey-across)*was[(out+2)%3][in]
+		}
+	}
+}

@@ -35,6 +35,8 @@ type Recipe struct {
 	FalseAlarmShare float64 `json:"false_alarm_share"`
 	// SmallShare of the views show objects at about half their size.
 	SmallShare float64 `json:"small_share"`
+	// RepaintShare of the views have their hues turned and faded.
+	RepaintShare float64 `json:"repaint_share"`
 	// SamplerOnly trains the learned sampler, and leaves the detector as it is.
 	SamplerOnly bool `json:"sampler_only"`
 	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
@@ -58,14 +60,14 @@ func (r Recipe) Validate() error {
 		return errors.New("steps must be at least 1")
 	case r.Batch < 1 || r.Batch > maxBatch:
 		return fmt.Errorf("batch must be from 1 to %d", maxBatch)
-	case !(r.SmallShare >= 0 && r.SmallShare <= 1):
-		return errors.New("the share of small views must be from 0 to 1")
 	case !(r.Pace >= 0 && r.Pace <= 10):
 		return errors.New("the pace must be from 0 to 10")
-	case !(r.FalseAlarmShare >= 0 && r.FalseAlarmShare <= 1):
-		return errors.New("the share of false alarms must be from 0 to 1")
-	case !(r.DrawnShare >= 0 && r.DrawnShare <= 1):
-		return errors.New("the share of drawn scenes must be from 0 to 1")
+	}
+	names := [...]string{"small views", "repainted views", "false alarms", "drawn scenes"}
+	for i, share := range [...]float64{r.SmallShare, r.RepaintShare, r.FalseAlarmShare, r.DrawnShare} {
+		if !(share >= 0 && share <= 1) {
+			return fmt.Errorf("the share of %s must be from 0 to 1", names[i])
+		}
 	}
 	return frame.Options{Sampler: r.Sampler, Rate: r.Rate}.Validate()
 }
