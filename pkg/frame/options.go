@@ -13,7 +13,7 @@ const (
 	// DefaultStep gives about 0.2 bits per pixel on typical aerial images.
 	DefaultStep = 60
 	// DefaultGradedRate and DefaultGradedStep are those of grade 0, with the learned sampler.
-	DefaultGradedRate, DefaultGradedStep = 0.375, 22
+	DefaultGradedRate, DefaultGradedStep = 0.375, 16
 	// DefaultRateHigh and DefaultRateLow are the saliency sampler's rates.
 	DefaultRateHigh, DefaultRateLow = 0.375, 0.02
 	// FinestStep and FinestGradedStep are as fine as a ceiling goes unless Step says otherwise. Finer steps would fill it with noise.

@@ -8,7 +8,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
-const boxLossWeight, angleLossWeight = 7, 0.5
+const boxLossWeight, angleLossWeight = 7, 1
 
 // Loss is the parts of the loss.
 type Loss struct{ Class, Box, Angle, Sampler float64 }
