@@ -39,7 +39,7 @@ func contenders() []contender {
 	}
 	return slices.Concat(
 		[]contender{
-			ours(sampling.Learned, "#0550ae", 130, 88, 60, 42, 30, 19, 12),
+			ours(sampling.Learned, "#0550ae", 72, 48, 32, 22, 16, 11, 8),
 			ours(sampling.Saliency, "#1b9aaa", 280, 160, 90, 50),
 			ours(sampling.Entropy, "#6cb6ff", 340, 200, 120, 70),
 			ours(sampling.Uniform, "#6e7781", 340, 200, 120, 70),
