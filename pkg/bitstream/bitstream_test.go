@@ -126,6 +126,15 @@ func TestChunksSurviveAnyLevelsTapsAndExtremeValues(t *testing.T) {
 			if _, err := reader.Read(append(slices.Clip(data), 0), blocks, nil); !errors.Is(err, errLeftOut) {
 				t.Errorf("side %d, trial %d: a spare byte gave %v", side, trial, err)
 			}
+			for range 20 {
+				damaged := slices.Clone(data)
+				for i := rng.IntN(len(data)); i < len(data) && rng.IntN(8) > 0; i++ {
+					damaged[i] = byte(min(rng.IntN(512), 255))
+				}
+				if chunk, err := reader.Read(damaged, blocks, nil); err == nil && chunk.NonZero() > chunk.Sent {
+					t.Errorf("side %d, trial %d: a damaged chunk has values past its counts", side, trial)
+				}
+			}
 			requireSame(t, c, must(reader.Read(data, blocks, nil)), &m, l, side)
 		}
 	}

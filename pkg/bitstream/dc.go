@@ -161,7 +161,9 @@ type dcNeighbours struct {
 func (n dcNeighbours) differences() (up, corner, far, median int64) {
 	left := n.pair[0][n.channel].value
 	up, corner = n.above[1][n.channel].value-left, n.above[0][n.channel].value-left
-	return up, corner, n.above[2][n.channel].value - left, min(max(up-corner, up&(up>>63)), up&^(up>>63))
+	// This is up − corner, kept between 0 and up, with no branch to mispredict.
+	median = (up + (abs(up-corner)-abs(corner))*(up>>63|1)) >> 1
+	return up, corner, n.above[2][n.channel].value - left, median
 }
 
 func (n dcNeighbours) sides() int64 {

@@ -51,6 +51,7 @@ func (w *Writer) quantise(m *sampling.Measurements, channel int) {
 	depth = max(w.reach(counts), 1)
 	w.values, w.balances = resized(w.values, depth*w.Lanes), resized(w.balances, w.Lanes)
 	_, opening := costsOf(channel, 1)
+	// Every block has DC, and an unused lane nothing.
 	for i, count := range allowed {
 		counts[i], w.balances[i] = int16(uint16(-count)>>15), opening
 	}

@@ -129,22 +129,21 @@ func (s *Scratch) entropies(dst []float32, side int) {
 func (h *histograms) addUsual(row *[17 * 16]byte) {
 	for x := range 16 {
 		g := (*[256]byte)(row[x:])
-		count := func(block int) { h[int(g[16*block])*lanewise.Lanes+block]++ }
-		count(0)
-		count(1)
-		count(2)
-		count(3)
-		count(4)
-		count(5)
-		count(6)
-		count(7)
-		count(8)
-		count(9)
-		count(10)
-		count(11)
-		count(12)
-		count(13)
-		count(14)
-		count(15)
+		h[16*int(g[0])]++
+		h[16*int(g[16])+1]++
+		h[16*int(g[32])+2]++
+		h[16*int(g[48])+3]++
+		h[16*int(g[64])+4]++
+		h[16*int(g[80])+5]++
+		h[16*int(g[96])+6]++
+		h[16*int(g[112])+7]++
+		h[16*int(g[128])+8]++
+		h[16*int(g[144])+9]++
+		h[16*int(g[160])+10]++
+		h[16*int(g[176])+11]++
+		h[16*int(g[192])+12]++
+		h[16*int(g[208])+13]++
+		h[16*int(g[224])+14]++
+		h[16*int(g[240])+15]++
 	}
 }

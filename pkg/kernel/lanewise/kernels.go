@@ -53,22 +53,21 @@ func (s Set) Grey(n int, dst []byte, rgb []byte) {
 
 func greyPortable(n int, dst []byte, rgb []byte) {
 	for i := range n {
-		v0 := rgb[i*3]
-		v1 := float32(v0)
-		v2 := rgb[i*3+1]
-		v3 := float32(v2)
-		v4 := rgb[i*3+2]
-		v5 := float32(v4)
-		v6 := float32(0.30078125)
-		v7 := float32(v1 * v6)
-		v8 := float32(0.5859375)
-		v9 := v7 + v3*v8
-		v10 := float32(0.11328125)
-		v11 := v9 + v5*v10
-		v12 := float32(0.5)
-		v13 := v11 + v12
-		v14 := int32(v13)
-		dst[i] = byte(v14)
+		v0 := float32(0.5)
+		v1 := rgb[i*3]
+		v2 := float32(v1)
+		v3 := rgb[i*3+1]
+		v4 := float32(v3)
+		v5 := rgb[i*3+2]
+		v6 := float32(v5)
+		v7 := float32(0.30078125)
+		v8 := v0 + v2*v7
+		v9 := float32(0.5859375)
+		v10 := v8 + v4*v9
+		v11 := float32(0.11328125)
+		v12 := v10 + v6*v11
+		v13 := int32(v12)
+		dst[i] = byte(v13)
 	}
 }
 
@@ -2412,8 +2411,8 @@ func gaugePortable(groups []int32, dst []int16, ends []int16, values []float32, 
 
 // Choose quantises a measurement, which gauged holds at places[0], and makes it zero unless the error that it saves
 // pays for its bits. The other places hold its neighbours: the more of them are large, the less it costs.
-// The costs are: a value's among no neighbours, its least, that of reaching one measurement further, and the
-// share of the neighbours' sum that adds to that.
+// The costs are: a value's among no neighbours, its least, that of reaching one measurement further, the
+// share of the neighbours' sum that adds to that, and the least that a neighbour counts as.
 // Called for each measurement in turn, it leaves in ends the count that pays best, and keeps its running balance.
 func (s Set) Choose(groups []int32, dst []int16, balances []int16, ends []int16, gauged []int16, places *[11]int32, weights *[5]Pair, costs *[5]Pair, values []float32, inverses []float32, scale float32, rounding float32, end Pair) {
 	if len(groups) == 0 {

@@ -64,6 +64,9 @@ func lastOfGroups(groups []int32) int { return furthest(groups) + GroupLanes - 1
 // furthest returns the largest of some places. A negative one counts as huge, and so fails its check.
 func furthest(places []int32) int {
 	var largest uint32
+	for ; len(places) >= 4; places = places[4:] {
+		largest = max(largest, max(max(uint32(places[0]), uint32(places[1])), max(uint32(places[2]), uint32(places[3]))))
+	}
 	for _, place := range places {
 		largest = max(largest, uint32(place))
 	}

@@ -64,8 +64,8 @@ func choose(k *kernel) {
 	k.name, k.grouped = "Choose", true
 	k.doc = `quantises a measurement, which gauged holds at places[0], and makes it zero unless the error that it saves
 pays for its bits. The other places hold its neighbours: the more of them are large, the less it costs.
-The costs are: a value's among no neighbours, its least, that of reaching one measurement further, and the
-share of the neighbours' sum that adds to that.
+The costs are: a value's among no neighbours, its least, that of reaching one measurement further, the
+share of the neighbours' sum that adds to that, and the least that a neighbour counts as.
 Called for each measurement in turn, it leaves in ends the count that pays best, and keeps its running balance.`
 	dst, balances, ends := k.words("dst"), k.words("balances"), k.words("ends")
 	gauged, places, weights, costs := k.words("gauged"), k.places("places", 1+witnesses), k.pairs("weights", witnesses/2), k.pairs("costs", 5)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -44,9 +45,8 @@ func (k *kernel) apply(o operation, in ...*instruction) *instruction {
 		}
 		encoding := o.encoding
 		for i, name := range names {
-			var register uint32
-			fmt.Sscanf(name, "V%d", &register)
-			encoding |= register << [...]int{0, 5, 16}[i]
+			register, _ := strconv.Atoi(name[1:]) // the allocator wrote it
+			encoding |= uint32(register) << [...]int{0, 5, 16}[i]
 		}
 		return fmt.Sprintf("WORD $0x%08x // %s %s", encoding, o.neon, strings.Join(names, ", "))
 	}})

@@ -9,7 +9,11 @@ func mix(a [3]float, b func(i int) float) float {
 func grey(k *kernel) {
 	k.name, k.doc = "Grey", "writes each pixel's intensity, with BT.601's weights in 256ths."
 	dst, rgb := k.bytes("dst"), k.bytes("rgb").spaced(at(3))
-	mix(k.loadPixel(rgb), func(c int) float { return k.float([...]float64{77, 150, 29}[c] / 256) }).plus(k.float(0.5)).storeByte(dst)
+	sum := k.float(0.5)
+	for c, level := range k.loadPixel(rgb) {
+		sum = sum.plusProduct(level, k.float([...]float64{77, 150, 29}[c]/256))
+	}
+	sum.storeByte(dst)
 }
 
 const bins = 32
