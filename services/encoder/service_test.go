@@ -403,6 +403,10 @@ func TestASlowLinkLowersQualityAndRefusesNoImage(t *testing.T) {
 	var sizes []uint32
 	for range 6 {
 		sizes = append(sizes, r.encode(large("")).GetInfo().GetSizeBytes())
+		// They are a burst, however slow this machine is.
+		r.service.budget.mu.Lock()
+		r.service.budget.last = time.Time{}
+		r.service.budget.mu.Unlock()
 	}
 	if sizes[0] > 16000 || sizes[1] >= sizes[0] || sizes[5] > sizes[0]/4 {
 		t.Errorf("the sizes are %v", sizes)
