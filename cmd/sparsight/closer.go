@@ -8,8 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/sparsight/sparsight/pkg/atomicfile"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/preview"
 	"github.com/sparsight/sparsight/pkg/program"
@@ -64,7 +63,7 @@ func (c *closerCommand) Run(ctx context.Context) error {
 		return err
 	}
 	if c.extension() == ".sps" {
-		err = renameio.WriteFile(c.Output, look.GetFrame(), 0o666)
+		err = atomicfile.Write(c.Output, look.GetFrame(), 0o666)
 	} else {
 		var decoded *frame.Decoded
 		if uint64(f.GetWidth())*uint64(f.GetHeight()) > frame.MaxCloserPixels {

@@ -106,6 +106,18 @@ func TestEncodeGoesOnPastBadFilesAndClashes(t *testing.T) {
 	}
 }
 
+func TestTheLongestNameIsEncodedAndDrawn(t *testing.T) {
+	name, out, pipeline := strings.Repeat("n", 251), t.TempDir(), fakePipeline()
+	in := []string{folder(t, name+".png")}
+	var c capture
+	must(t, Encode(t.Context(), c.console(), Images(in), pipeline.Encoding, out))
+	_, err := Detect(t.Context(), c.console(), Images(in), pipeline, Outputs{DrawFolder: out})
+	must(t, err)
+	if got := listing(t, out); !slices.Equal(got, []string{name + ".png", name + ".sps"}) {
+		t.Errorf("wrote %v", got)
+	}
+}
+
 func TestAFramesNameCannotChooseWhereItIsDrawn(t *testing.T) {
 	dir, pipeline := t.TempDir(), fakePipeline()
 	encoded, err := pipeline.Encoder.Encode(raster.New(40, 30), frame.Header{Name: "../outside"}, frame.Options{})

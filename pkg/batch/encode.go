@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/sparsight/sparsight/pkg/atomicfile"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/geo"
 	"github.com/sparsight/sparsight/pkg/raster"
@@ -87,12 +86,7 @@ func Encode(ctx context.Context, console Console, inputs []Input, encoding Encod
 	})
 }
 
-func writeFile(path string, data []byte) error {
-	if err := renameio.WriteFile(path, data, 0o666); err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	return nil
-}
+func writeFile(path string, data []byte) error { return atomicfile.Write(path, data, 0o666) }
 
 // named puts the file's path before an error, unless it is from a source, which has done so.
 func named(in Input, err error) error {

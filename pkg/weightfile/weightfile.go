@@ -14,8 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
-
+	"github.com/sparsight/sparsight/pkg/atomicfile"
 	"github.com/sparsight/sparsight/pkg/nn"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/safetensors"
@@ -101,7 +100,7 @@ func Write(path string, file *safetensors.File) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o644)
+	return atomicfile.Write(path, data, 0o644)
 }
 
 // Section is one part of a file, whose description is a D.
