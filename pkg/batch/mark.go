@@ -2,23 +2,19 @@ package batch
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
-	"hash/crc32"
 	"io"
 	"os"
 	"slices"
+
+	"github.com/sparsight/sparsight/pkg/raster"
 )
 
 // afterHeader is where a PNG file's signature and IHDR chunk end.
 const afterHeader = 8 + 25
 
 // mark is the tEXt chunk that tells a picture of boxes from a user's own file (PNG, section 11.3.4.3).
-func mark() []byte {
-	body := []byte("tEXtSoftware\x00Sparsight boxes")
-	chunk := append(binary.BigEndian.AppendUint32(nil, uint32(len(body)-len("tEXt"))), body...)
-	return binary.BigEndian.AppendUint32(chunk, crc32.ChecksumIEEE(body))
-}
+func mark() []byte { return raster.AppendPNGChunk(nil, "tEXt", []byte("Software\x00Sparsight boxes")) }
 
 func marked(png []byte) []byte { return slices.Insert(png, afterHeader, mark()...) }
 

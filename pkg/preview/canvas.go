@@ -2,102 +2,108 @@ package preview
 
 import (
 	"image"
+	"math"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/kernel"
+	"github.com/sparsight/sparsight/pkg/kernel/integer"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
-// canvas is part of a reduced picture. The projection's rows are reduced, so no pixel is made at full size.
+// canvas is part of a reduced picture. A block is grey plus a pattern for each of its measurements, few of which are
+// not zero. The patterns are reduced, so no pixel is made at full size.
 type canvas struct {
 	img      *raster.Image
 	shown    image.Rectangle // in the reduced frame
 	shrink   int
 	painters []painter
 
-	projection *sampling.Projection
-	side       int          // of a reduced block, at least 1
-	width      int          // of a reduced row, in whole vectors
-	rows       [3][]float32 // reduced
+	block    int
+	counts   [3]int
+	side     int       // of a reduced block, at least 1
+	width    int       // a reduced block's bytes, in whole panels
+	patterns []float32 // in RGB, for each measurement
+	kernels  *integer.Set
+	finish   *integer.Finish
 }
 
 // painter is one thread's memory.
-type painter struct{ values, planes []float32 }
+type painter struct {
+	entries []integer.Entry
+	blocks  []byte
+}
 
 func newCanvas(p *sampling.Projection, shown image.Rectangle, shrink int) *canvas {
 	side := max(p.BlockSize/shrink, 1)
 	c := &canvas{
 		img: raster.New(shown.Dx(), shown.Dy()), shown: shown, shrink: shrink, painters: make([]painter, parallel.Threads(0)),
-		projection: p, side: side, width: (side*side + kernel.Lanes - 1) / kernel.Lanes * kernel.Lanes, rows: p.Rows,
+		block: p.BlockSize, counts: p.Counts(), side: side, width: (3*side*side + integer.Panel - 1) / integer.Panel * integer.Panel,
+		kernels: integer.Best(),
 	}
-	if shrink == 1 {
-		return c
+	by, places := c.block/side, make([]int, c.block*c.block)
+	for i := range places {
+		places[i] = 3 * (i/c.block/by*side + i%c.block/by)
 	}
-	by, area := p.BlockSize/side, p.BlockSize*p.BlockSize
+	c.finish = integer.NewFinish(slices.Repeat([]integer.Terms{{Scale: 1 / float32(by*by), Bias: 128}}, c.width), math.MaxUint8)
+	c.patterns = make([]float32, c.depth()*c.width)
+	pattern := c.patterns
 	for channel, rows := range p.Rows {
-		c.rows[channel] = make([]float32, len(rows)/area*c.width)
-		for i, weight := range rows {
-			c.rows[channel][i/area*c.width+i%area/p.BlockSize/by*side+i%p.BlockSize/by] += weight / float32(by*by)
+		red, green, blue := p.Colour[channel][0], p.Colour[channel][1], p.Colour[channel][2]
+		for row := range slices.Chunk(rows, len(places)) {
+			for i, weight := range row {
+				pixel := (*[3]float32)(pattern[places[i]:])
+				pixel[0], pixel[1], pixel[2] = pixel[0]+red*weight, pixel[1]+green*weight, pixel[2]+blue*weight
+			}
+			pattern = pattern[c.width:]
 		}
 	}
 	return c
 }
 
+func (c *canvas) depth() int { return c.counts[0] + c.counts[1] + c.counts[2] }
+
 // paintChunk paints what is shown of a chunk's pixels.
 func (c *canvas) paintChunk(p *painter, d *frame.Decoded, chunk image.Rectangle) {
-	block, counts := c.projection.BlockSize, c.projection.Counts()
-	depth, plane := counts[0]+counts[1]+counts[2], frame.ChunkSize/block*c.width
-	if p.values == nil {
-		p.values, p.planes = make([]float32, frame.ChunkSize/block*depth), make([]float32, 3*plane)
+	if p.blocks == nil {
+		p.blocks = make([]byte, frame.ChunkSize/c.block*c.width)
 	}
 	pixels := chunk.Intersect(scaled(c.shown, c.shrink)).Intersect(image.Rect(0, 0, d.Width, d.Height))
-	blocks, pooled := frame.Covering(pixels, block), max(c.shrink/block, 1)
+	blocks, pooled := frame.Covering(pixels, c.block), max(c.shrink/c.block, 1)
+	cols := (blocks.Dx() + pooled - 1) / pooled
 	// A strip is a row of blocks, or as many as make one row of pixels.
 	for top := blocks.Min.Y; top < blocks.Max.Y; top += pooled {
-		cols := c.pool(p.values, d, image.Rect(blocks.Min.X, top, blocks.Max.X, min(top+pooled, blocks.Max.Y)), pooled)
-		values := p.values
-		for channel, rows := range c.rows {
-			kernel.Best().Multiply(&kernel.Product{
-				M: cols, N: c.width, K: counts[channel], A: values, ARow: depth, ACol: 1, B: rows, BRow: c.width, C: p.planes[channel*plane:], CRow: c.width,
-			})
-			values = values[counts[channel]:]
-		}
-		corner := image.Pt(blocks.Min.X, top).Mul(block).Div(c.shrink)
-		c.colour(p.planes, plane, image.Rect(0, 0, cols*c.side, c.side).Add(corner))
+		p.entries = c.appendMeans(p.entries[:0], d, image.Rect(blocks.Min.X, top, blocks.Max.X, min(top+pooled, blocks.Max.Y)), pooled)
+		c.kernels.Gather(&integer.Gathering{
+			Entries: p.entries, Pixels: cols, Inputs: c.depth(), Weights: c.patterns, Finish: c.finish, Out: p.blocks, OutStep: c.width,
+		})
+		corner := image.Pt(blocks.Min.X, top).Mul(c.block).Div(c.shrink)
+		c.place(p.blocks, image.Rect(0, 0, cols*c.side, c.side).Add(corner))
 	}
 }
 
-// pool writes the mean measurements of each n columns of some blocks, and returns how many means there are.
-func (c *canvas) pool(dst []float32, d *frame.Decoded, blocks image.Rectangle, n int) int {
-	counts := c.projection.Counts()
-	depth, means := counts[0]+counts[1]+counts[2], (blocks.Dx()+n-1)/n
-	if n == 1 {
-		d.Window(dst, blocks.Min.X, blocks.Min.Y, means, 1, counts)
-		return means
-	}
-	clear(dst[:means*depth])
-	for i := range means {
-		cols := min(n, blocks.Dx()-i*n)
-		for at, value := range d.NonZero(blocks.Min.X+i*n, blocks.Min.Y, cols, blocks.Dy(), counts) {
-			dst[i*depth+at%depth] += value / float32(cols*blocks.Dy())
+// appendMeans adds the terms of the mean measurements of each n columns of some blocks.
+func (c *canvas) appendMeans(dst []integer.Entry, d *frame.Decoded, blocks image.Rectangle, n int) []integer.Entry {
+	depth := uint32(c.depth())
+	for first, x := uint32(0), blocks.Min.X; x < blocks.Max.X; first, x = first+depth, x+n {
+		cols := min(n, blocks.Max.X-x)
+		share := 1 / float32(cols*blocks.Dy())
+		for at, value := range d.NonZero(x, blocks.Min.Y, cols, blocks.Dy(), c.counts) {
+			dst = append(dst, integer.Entry{Index: first + uint32(at)%depth, Value: value * share})
 		}
 	}
-	return means
+	return dst
 }
 
-// colour paints a strip of the reduced frame from its blocks' three planes.
-func (c *canvas) colour(planes []float32, plane int, strip image.Rectangle) {
-	matrix, seen := &c.projection.Colour, strip.Intersect(c.shown)
+// place copies a strip of the reduced frame from its blocks.
+func (c *canvas) place(blocks []byte, strip image.Rectangle) {
+	seen := strip.Intersect(c.shown)
+	hidden := seen.Min.X - strip.Min.X // less than a block
 	for y := seen.Min.Y; y < seen.Max.Y; y++ {
-		line := c.img.Row(y - c.shown.Min.Y)[3*(seen.Min.X-c.shown.Min.X):]
-		for x := seen.Min.X - strip.Min.X; x < seen.Max.X-strip.Min.X; x, line = x+1, line[3:] {
-			i := x/c.side*c.width + (y-strip.Min.Y)*c.side + x%c.side
-			for k := range 3 {
-				level := 128.5 + matrix[0][k]*planes[i] + matrix[1][k]*planes[plane+i] + matrix[2][k]*planes[2*plane+i]
-				line[k] = byte(min(max(level, 0), 255))
-			}
+		line := c.img.Row(y - c.shown.Min.Y)[3*(seen.Min.X-c.shown.Min.X) : 3*(seen.Max.X-c.shown.Min.X)]
+		for at, skip := 3*(y-strip.Min.Y)*c.side, 3*hidden; len(line) > 0; at, skip = at+c.width, 0 {
+			line = line[copy(line, blocks[at+skip:at+3*c.side]):]
 		}
 	}
 }

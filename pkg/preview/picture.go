@@ -61,15 +61,6 @@ func Part(ctx context.Context, decoder *frame.Decoder, area image.Rectangle, shr
 	return c.img, nil
 }
 
-// ShrinkToFit returns the least shrink at which an area's longer side is about side pixels or less.
-func ShrinkToFit(area image.Rectangle, side int) int {
-	shrink := 1
-	for shrink < MaxShrink && max(area.Dx(), area.Dy()) > shrink*side {
-		shrink *= 2
-	}
-	return shrink
-}
-
 func scaled(r image.Rectangle, by int) image.Rectangle {
 	return image.Rectangle{Min: r.Min.Mul(by), Max: r.Max.Mul(by)}
 }

@@ -100,8 +100,7 @@ func TestPartRefusesWhatItCannotDraw(t *testing.T) {
 			t.Errorf("%v by %d: got %v", area, shrink, err)
 		}
 	}
-	shrink := ShrinkToFit(decoder.Bounds(), 1000)
-	if _, err := Part(t.Context(), decoder, decoder.Bounds(), shrink); shrink != 8 || !errors.Is(err, frame.ErrMalformed) {
-		t.Errorf("by %d: got %v", shrink, err)
+	if _, err := Part(t.Context(), decoder, decoder.Bounds(), 8); !errors.Is(err, frame.ErrMalformed) {
+		t.Errorf("damaged chunks: got %v", err)
 	}
 }

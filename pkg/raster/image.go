@@ -2,10 +2,7 @@
 package raster
 
 import (
-	"bytes"
-	"fmt"
 	"image"
-	"image/png"
 
 	"github.com/sparsight/sparsight/pkg/raster/band"
 	"github.com/sparsight/sparsight/pkg/raster/picture"
@@ -56,16 +53,6 @@ func (m *Image) RGBA() *image.RGBA {
 		}
 	}
 	return out
-}
-
-// PNG returns the image as a PNG file, compressed for speed.
-func (m *Image) PNG() ([]byte, error) {
-	var file bytes.Buffer
-	encoder := png.Encoder{CompressionLevel: png.BestSpeed}
-	if err := encoder.Encode(&file, m.RGBA()); err != nil {
-		return nil, fmt.Errorf("encoding PNG: %w", err)
-	}
-	return file.Bytes(), nil
 }
 
 // FromImage copies a standard library image. Transparent pixels become MissingGrey.
