@@ -56,7 +56,7 @@ type byteCount uint32
 func (c *byteCount) UnmarshalText(text []byte) error {
 	value, err := strconv.ParseUint(string(text), 10, 31)
 	if err != nil || value == 0 {
-		return fmt.Errorf("%q is not a whole number of bytes above zero", text)
+		return fmt.Errorf("%q is not a whole number of bytes from 1 to %d", text, 1<<31-1)
 	}
 	*c = byteCount(value)
 	return nil
