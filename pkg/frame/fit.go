@@ -12,7 +12,7 @@ import (
 )
 
 // finestTaught is the finest step of grade 0 that tables are fitted to.
-const finestTaught = 19
+const finestTaught = 12
 
 // FitProfile returns a profile for p whose coder tables suit the images, which it reads once.
 // WithGrader adds graded frames; without it, their tables are only copies of the others.
