@@ -44,3 +44,10 @@ func TestCuttingAheadGivesTheSameModel(t *testing.T) {
 		t.Error("the models differ")
 	}
 }
+
+func TestSurveysStayOnTheCPU(t *testing.T) {
+	job := smallJob(t, 2)
+	job.Backend, job.FalseAlarmShare = remoteBackend{job.Backend}, 0.5
+	_, err := job.Run(t.Context(), smallModel(t)) // a survey on the remote back end would sift, and panic
+	check(t, err)
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/detect"
+	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/sampling"
@@ -65,7 +66,12 @@ func (t *Trainer) prepare(ctx context.Context) error {
 }
 
 func (t *Trainer) takeSurvey(ctx context.Context, pixels int) (s survey, err error) {
-	detector, err := detect.New(t.model, t.job.Backend)
+	backend := t.job.Backend
+	if t.detector.remote() {
+		// A GPU would prepare anew for each size of image, and an overflow in its half precision would end the run.
+		backend = cpu.New(t.job.Threads)
+	}
+	detector, err := detect.New(t.model, backend)
 	if err != nil {
 		return s, err
 	}
