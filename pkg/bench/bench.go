@@ -34,7 +34,7 @@ type Options struct {
 	Images, Sparse, Crowded []string
 	// Threads is how many cores each contender may use, by default all.
 	Threads int
-	// Device runs our detection and training. The peers stay on the CPU.
+	// Device runs our detection and training. The peers stay on the CPU, except in the GPU suite.
 	Device device.Choice
 	Suites []string
 	// Match, if set, keeps the contenders for which it is found in "COMPARISON: NAME".
@@ -63,6 +63,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		if _, err := os.Stat(filepath.Join(o.Peers, "bench_worker.py")); err != nil {
 			return nil, fmt.Errorf("%s is not the folder of the peers (tests/peers in the source): %w", o.Peers, err)
 		}
+	}
+	if slices.Contains(o.Suites, GPU) && o.Device == (device.Choice{}) {
+		return nil, errors.New("the gpu suite runs its peers on our device, so name one: cuda, cuda:N or cpu")
 	}
 	o.Threads = parallel.Threads(o.Threads)
 	chosen := o.choose()
@@ -103,7 +106,8 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 func (o Options) choose() (chosen []comparison) {
 	for _, c := range comparisons(o.Threads) {
 		c.contenders = slices.DeleteFunc(slices.Clone(c.contenders), func(one contender) bool {
-			return (one.script != "" && o.Peers == "") || (o.Match != nil && !o.Match.MatchString(fmt.Sprint(c, ": ", one.name)))
+			cannotRun := (one.script != "" && o.Peers == "") || (one.Captured && o.Device.String() == string(device.CPU))
+			return cannotRun || (o.Match != nil && !o.Match.MatchString(fmt.Sprint(c, ": ", one.name)))
 		})
 		repeat := c.suite == Encode && slices.ContainsFunc(chosen, func(earlier comparison) bool { return earlier.String() == c.String() })
 		if slices.Contains(o.Suites, c.suite) && len(c.contenders) > 0 && (c.pictures.side > 0 || len(o.Images) > 0) && !repeat {

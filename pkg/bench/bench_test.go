@@ -235,7 +235,7 @@ func TestReport(t *testing.T) {
 		goal comparison result
 		met ` + name + ` ours is 2.00× faster than slow; the goal is 2.00× faster
 		MISSED ` + name + ` ours is 2.50× slower than fast; the goal is 2.00× slower
-		met ` + name + ` ours takes 25.0 ms; the goal is under 26
+		met ` + name + ` ours takes 25.00 ms; the goal is under 26
 		MISSED ` + name + ` the outputs differ by at most 0.002; the goal is 0.001`
 	if !strings.HasSuffix(strings.Join(strings.Fields(table.String()), " "), strings.Join(strings.Fields(want), " ")) {
 		t.Error(table.String())

@@ -20,6 +20,7 @@ const (
 	Train    = "train"
 	Start    = "start"
 	Grid     = "grid" // every job through every interface, on small to huge pictures
+	GPU      = "gpu"  // a lone frame, a busy service, and the network beside PyTorch on the same device
 )
 
 // job is what a contender does to each picture.
@@ -34,6 +35,7 @@ const (
 	previewRaw  job = ".sps to pixels"
 	previewPNG  job = ".sps to PNG"
 	runNetwork  job = "network"
+	siftBatch   job = "measurements to candidates"
 	trainStep   job = "training step"
 )
 
@@ -70,9 +72,11 @@ type contender struct {
 	part string
 	// script is a peer's file in Options.Peers. Without one, the worker is this program.
 	script string
-	// goals are the least speed-ups that we aim for over the named peers, and limit the most time.
+	// goals are the least speed-ups that we aim for over the named peers, limit the most time, and rate the
+	// fewest pictures a second.
 	goals map[string]float64
 	limit time.Duration
+	rate  float64
 	settings
 }
 
@@ -85,6 +89,11 @@ type settings struct {
 	Numbers string `json:"numbers,omitempty"`
 	// Alone gives each picture a command of its own, on the command's default device.
 	Alone bool `json:"alone,omitempty"`
+	// Callers is how many call a service at once, if more than one.
+	Callers int `json:"callers,omitempty"`
+	// Batch is how many pictures go through the network together. Captured has PyTorch replay a CUDA graph.
+	Batch    int  `json:"batch,omitempty"`
+	Captured bool `json:"captured,omitempty"`
 	// Runtime and Half are for YOLO26n.
 	Runtime string `json:"runtime,omitempty"`
 	Half    bool   `json:"half,omitempty"`
@@ -107,6 +116,12 @@ func ours(s settings) contender {
 	}
 	if s.bitsPerPixel() > 0 {
 		name += fmt.Sprintf(" at %v bpp", s.bitsPerPixel())
+	}
+	if s.Callers > 0 {
+		name += fmt.Sprintf(", %d callers", s.Callers)
+	}
+	if s.Batch > 0 {
+		name += fmt.Sprint(", batch ", s.Batch)
 	}
 	return contender{name: name, settings: s}
 }
@@ -201,7 +216,7 @@ func comparisons(cores int) []comparison {
 			)
 		}
 	}
-	return all
+	return append(all, gpuComparisons(cores)...)
 }
 
 func (c contender) withJob(j job) contender {

@@ -7,6 +7,7 @@ import (
 	"image/jpeg"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/sparsight/sparsight/pkg/dataset"
 	"github.com/sparsight/sparsight/pkg/engine/cpu"
@@ -89,11 +90,13 @@ func (s *stage) inputs(ctx context.Context, c comparison) (in inputs, err error)
 	if c.suite == Train {
 		return in, s.writeTraining(ctx, &in)
 	}
-	if in.Pictures, err = s.pictures(c.pictures); err != nil || c.suite != Network || !s.peers {
+	if in.Pictures, err = s.pictures(c.pictures); err != nil || !s.peers || !slices.ContainsFunc(c.contenders, contender.takesTensors) {
 		return in, err
 	}
 	return in, s.writeNetwork(&in)
 }
+
+func (c contender) takesTensors() bool { return c.Job == runNetwork || c.Job == siftBatch }
 
 func (s *stage) pictures(set pictureSet) ([]picture, error) {
 	if s.written[set] != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sparsight/sparsight/pkg/box"
 	"github.com/sparsight/sparsight/pkg/client"
-	"github.com/sparsight/sparsight/pkg/engine"
+	"github.com/sparsight/sparsight/pkg/device"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
@@ -63,6 +63,7 @@ type Finder interface {
 type Services struct {
 	Model   *model.Model
 	Finder  Finder
+	Device  device.Kind
 	Options frame.Options
 	// Folder is for their state.
 	Folder string
@@ -76,14 +77,14 @@ type blind struct{}
 
 func (blind) Detect(context.Context, *frame.Frame, float32) ([]box.Detection, error) { return nil, nil }
 
-// calling times one call at a time, over loopback.
-func calling(ctx context.Context, s spec, backend engine.Backend, start StartServices) (op operation, err error) {
+// calling times calls over loopback.
+func calling(ctx context.Context, s spec, on device.Device, start StartServices) (op operation, err error) {
 	const patience = time.Minute
-	services := Services{Finder: blind{}, Options: s.options()}
+	services := Services{Finder: blind{}, Device: on.Kind, Options: s.options()}
 	if s.Job == encodeImage {
 		services.Model, err = model.LoadOrDefault(s.Model)
 	} else {
-		services.Model, services.Finder, err = s.detector(backend)
+		services.Model, services.Finder, err = s.detector(on.Backend)
 	}
 	if err != nil {
 		return op, err
@@ -100,10 +101,14 @@ func calling(ctx context.Context, s spec, backend engine.Backend, start StartSer
 		return op, err
 	}
 	if s.Job == detectFrame {
-		return s.eachSource(func(data []byte) (pass, error) {
+		call := func(data []byte) (pass, error) {
 			result, err := detector.Detect(ctx, &sparsightv1.DetectRequest{Frame: data})
 			return pass{Objects: float64(len(result.GetDetections()))}, err
-		}), nil
+		}
+		if s.Callers > 0 {
+			return s.crowding(call)
+		}
+		return s.eachSource(call), nil
 	}
 	encoder, err := client.ConnectEncoder(ctx, client.Target{Address: encoderAddress}, patience)
 	if err != nil {

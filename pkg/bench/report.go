@@ -25,7 +25,7 @@ type Report struct {
 	// Load is the minute's load average before the run. Only Linux gives it.
 	Load  float64 `json:"load"`
 	Model string  `json:"model"`
-	// Numbers is what the model detects in by default.
+	// Numbers is what the model detects in by default, on the CPU.
 	Numbers     string       `json:"numbers"`
 	Comparisons []Comparison `json:"comparisons"`
 }
@@ -36,7 +36,7 @@ type Comparison struct {
 	Pictures int      `json:"pictures"`
 	Drawn    bool     `json:"drawn"`
 	Results  []Result `json:"results"`
-	// Ratios hold each of our results against each peer's. A result on a GPU has none.
+	// Ratios hold each of our results against each peer's on the same kind of device.
 	Ratios []Ratio `json:"ratios,omitempty"`
 	Goals  []Goal  `json:"goals,omitempty"`
 }
@@ -103,7 +103,10 @@ func summariseComparison(c comparison, in inputs, workers []*worker) Comparison 
 			out.add(Result{Name: w.part, Timing: summarise(w.passes, func(p pass) float64 { return p.PartSeconds }), GPU: w.GPU}, w, workers)
 		}
 		if limit := float64(w.limit.Milliseconds()); limit > 0 {
-			out.Goals = append(out.Goals, Goal{fmt.Sprintf("%s takes %.1f ms; the goal is under %v", w.name, row.Median, limit), row.Median < limit})
+			out.Goals = append(out.Goals, Goal{fmt.Sprintf("%s takes %.2f ms; the goal is under %v", w.name, row.Median, limit), row.Median < limit})
+		}
+		if rate := 1000 / row.Median; w.rate > 0 {
+			out.Goals = append(out.Goals, Goal{fmt.Sprintf("%s does %.0f frames a second; the goal is %v", w.name, rate, w.rate), rate >= w.rate})
 		}
 		if d := w.Difference; d != nil {
 			out.Goals = append(out.Goals, Goal{fmt.Sprintf("the outputs differ by at most %.2g; the goal is %v", *d, maxDifference), *d <= maxDifference})
@@ -115,7 +118,7 @@ func summariseComparison(c comparison, in inputs, workers []*worker) Comparison 
 func (c *Comparison) add(row Result, w *worker, workers []*worker) {
 	c.Results = append(c.Results, row)
 	for _, peer := range workers {
-		if w.script != "" || w.GPU != "" || peer.script == "" {
+		if w.script != "" || peer.script == "" || (w.GPU == "") != (peer.GPU == "") {
 			continue
 		}
 		times := summarise(peer.passes, whole).Median / row.Median
@@ -140,7 +143,7 @@ func (r *Report) Write(w io.Writer, format report.Format) error {
 	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%s; model %s, by default in %s\nTimes are for one picture, or one training step of %d crops.\n", r.Machine, r.Model, r.Numbers, batchCrops)
+	fmt.Fprintf(table, "%s; model %s, by default in %s on the CPU\nTimes are for one picture, or one training step of %d crops.\n", r.Machine, r.Model, r.Numbers, batchCrops)
 	r.writeTimes(table)
 	r.writeRatios(table)
 	r.writeGoals(table)

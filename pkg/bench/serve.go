@@ -88,7 +88,8 @@ func (op operation) pass(inputs int) (mean pass, err error) {
 
 // newOperation may open a device and services, which last as long as the process.
 func newOperation(ctx context.Context, s spec, services StartServices) (op operation, hello greeting, err error) {
-	if s.Job == encodeRaw || s.Job == encodeImage || s.Job == previewRaw || s.Job == previewPNG || s.Job == runNetwork {
+	// A GPU has number types of its own, so a contender that names one is the CPU's.
+	if s.Job == encodeRaw || s.Job == encodeImage || s.Job == previewRaw || s.Job == previewPNG || s.Numbers != "" {
 		s.Device = string(device.CPU)
 	}
 	var choice device.Choice
@@ -106,13 +107,15 @@ func newOperation(ctx context.Context, s spec, services StartServices) (op opera
 	case s.Via == viaCLI:
 		op = commanding(ctx, s)
 	case s.Via == viaGRPC:
-		op, err = calling(ctx, s, opened.Backend, services)
+		op, err = calling(ctx, s, opened, services)
 	case s.Job == encodeRaw:
 		op, err = encoding(s)
 	case s.Job == previewRaw:
 		op, err = previewing(s)
 	case s.Job == runNetwork:
 		op, err = inferring(s, opened.Backend)
+	case s.Job == siftBatch:
+		op, err = sifting(s, opened.Backend)
 	case s.Job == trainStep:
 		op, err = training(ctx, s, opened.Backend)
 	default:

@@ -39,7 +39,7 @@ const (
 type greeting struct {
 	// Note names a contender's versions and settings, and what it is spared.
 	Note string `json:"note,omitempty"`
-	// GPU names our worker's device, unless that is the CPU.
+	// GPU names the worker's device, unless that is the CPU.
 	GPU string `json:"gpu,omitempty"`
 	// Difference is the most by which a peer's outputs differ from ours, if it runs our graph.
 	Difference *float64 `json:"difference,omitempty"`

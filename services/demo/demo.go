@@ -99,7 +99,7 @@ func Start(ctx context.Context, config Config, state string) (_ *Pair, err error
 			err = errors.Join(err, pair.Stop())
 		}
 	}()
-	ground, err := detector.New(ctx, detector.Config{Models: detector.Fixed(config.Model), Workers: 2, Store: store.Config{
+	ground, err := detector.New(ctx, detector.Config{Models: detector.Fixed(config.Model), Store: store.Config{
 		Folder: state, Limits: store.Limits{QueueBytes: 1 << 30, SourceFrames: 16, SourceBytes: 256 << 20, LogBytes: 256 << 20, LogAge: time.Hour},
 	}}, log, prometheus.NewRegistry())
 	if err != nil {

@@ -46,6 +46,9 @@ class Spec:
     numbers: str = ""
     runtime: str = ""
     half: bool = False
+    device: str = "cpu"
+    batch: int = 1
+    captured: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Peer(Generic[Source, Input]):
     load: Callable[[Source], Input]
     run: Callable[[Input], int]
     difference: float | None = None
+    gpu: str = ""
+    batch: int = 1  # pictures in a source
 
     def time_pass(self, count: int) -> dict[str, float]:
         seconds, size = 0.0, 0
@@ -65,7 +70,7 @@ class Peer(Generic[Source, Input]):
             start = time.perf_counter()
             size += self.run(loaded)
             seconds += time.perf_counter() - start
-        return {"seconds": seconds / count, "bytes": size / count}
+        return {"seconds": seconds / count / self.batch, "bytes": size / count}
 
 
 def rest() -> dict[str, float]:
@@ -88,7 +93,7 @@ def serve(start: Callable[[Spec], Peer[Source, Input]]) -> None:
     given["pictures"] = [Picture(**picture) for picture in given["pictures"] or []]
     peer = start(Spec(**{field.name: given[field.name] for field in fields(Spec) if field.name in given}))
     peer.time_pass(len(peer.sources))
-    print(json.dumps({"note": peer.note, "difference": peer.difference}), file=answers)
+    print(json.dumps({"note": peer.note, "difference": peer.difference, "gpu": peer.gpu}), file=answers)
     for request in map(json.loads, sys.stdin):
         answer = rest() if request == "rest" else peer.time_pass(1 if request == "warm" else len(peer.sources))
         print(json.dumps(answer), file=answers)
