@@ -1,11 +1,11 @@
-# Every target but bench needs only Go. Tools are built into .tools/ on first use.
+# Every target but bench and gpu-check needs only Go. Tools are built into .tools/ on first use.
 
 export CGO_ENABLED := 0
 TOOLS := $(CURDIR)/.tools
 export PATH := $(TOOLS):$(PATH)
 KERNEL_GENERATOR := pkg/kernel/gen
 
-.PHONY: build test demo bench generate lint tools
+.PHONY: build test demo bench gpu-check generate lint tools
 
 build:
 	go build -o bin/ ./cmd/...
@@ -33,6 +33,10 @@ $(PEERS_VENV)/bench.installed: tests/peers/requirements-bench.txt
 	python3 -m venv $(PEERS_VENV)
 	$(PEERS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
 	@touch $@
+
+# Packs the checks of docs/gpu.md, with data from SPARSIGHT_DATA, for a GPU host that has no Go and no network.
+gpu-check:
+	tests/cuda/bundle out/gpu-check
 
 # $(call tool,NAME,PACKAGE,VERSION) installs a tool, and again when its version changes.
 define tool
