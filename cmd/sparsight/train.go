@@ -19,6 +19,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/profile"
 	"github.com/sparsight/sparsight/pkg/program"
+	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
 	"github.com/sparsight/sparsight/pkg/train"
@@ -78,7 +79,7 @@ func (c *trainCommand) Run(ctx context.Context) error {
 		fmt.Fprintln(os.Stderr, "not using the GPU:", why)
 	}
 	job.Backend = opened.Backend
-	fmt.Fprintf(os.Stderr, "training on %d images and %d classes, on %s\n", len(job.Data.Samples), len(job.Data.Classes), opened.Name())
+	fmt.Fprintf(os.Stderr, "training on %s with %s, on %s\n", report.Count(len(job.Data.Samples), "image"), report.Count(len(job.Data.Classes), "class name"), opened.Name())
 	run := c.trainModel
 	if c.onlySaliency() {
 		run = c.trainSaliency

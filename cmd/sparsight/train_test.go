@@ -76,7 +76,7 @@ func TestTrainRefusesFlagsThatClash(t *testing.T) {
 	for want, c := range map[string]trainCommand{
 		"--sampler learned reads only blocks of 16": {From: "scratch", BlockSize: 8, Sampler: "learned"},
 		"--block-size needs --from scratch":         {From: "default", BlockSize: 8},
-		"--only trains no detector":        {Only: "saliency", BlockSize: 16, Uncoded: true},
+		"--only trains no detector":                 {Only: "saliency", BlockSize: 16, Uncoded: true},
 		"another extension":                         {Output: "ships.sampler", BlockSize: 16},
 		"steps must be at least 1":                  {Output: "ships", BlockSize: 16, Steps: -1},
 		"--steps 0 only calibrates":                 {Output: "ships", From: "scratch", BlockSize: 16},
