@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/sparsight/sparsight/pkg/engine"
-	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
@@ -36,16 +35,15 @@ type batcher struct {
 }
 
 type job struct {
-	window  window
+	patch   patch
 	shape   nn.Shape
 	entries []engine.Entry
 	into    *candidates
 	done    chan error
 }
 
-func (b *batcher) run(ctx context.Context, decoded *frame.Decoded, w window, c *candidates) error {
-	shape, first := b.blocks(w)
-	j := &job{w, shape, appendEntries(nil, decoded, first, shape, b.model.Architecture.Reads), c, make(chan error, 1)}
+func (b *batcher) run(ctx context.Context, p patch, s *search) error {
+	j := &job{p, s.shapes[0], s.entries[0], &s.candidates, make(chan error, 1)}
 	b.mutex.Lock()
 	b.waiting = append(b.waiting, j)
 	b.mutex.Unlock()
@@ -134,11 +132,12 @@ func (b *batcher) runBatch(batch []*job) error {
 	if err := b.sifter.Sift(images, sieve); err != nil {
 		return err
 	}
-	for level, value := range b.network.Levels {
+	for output, value := range b.network.Levels {
 		size := b.sifter.Tensor(value).Shape
 		for _, hit := range b.sifter.Hits(value) {
 			j := batch[hit.Pixel/size[2]/size[1]]
-			j.into.addHit(hit, level, size, j.window)
+			g := j.patch.gridOf(output)
+			j.into.addHit(hit, &g)
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/scale"
 )
 
 // fakeGPU sifts on the CPU back end, so that batching is tested where there is no CUDA toolkit.
@@ -176,7 +177,7 @@ func TestOutOfMemoryShrinksWindowsThenFails(t *testing.T) {
 func TestAFrameThatOverflowsFailsAlone(t *testing.T) {
 	gpu, frames := new(fakeGPU), smallFrames(4)
 	d := load(t, untrained(true), gpu)
-	bad := appendEntries(nil, must(frame.Decode(frames[3], d.model.Profile, 1)), image.Point{}, d.model.InputShape(1, 128, 96), d.model.Architecture.Reads)
+	bad := d.pyramid.Append(nil, must(frame.Decode(frames[3], d.model.Profile, 1)), scale.View{Level: scale.Native}, image.Rect(0, 0, 8, 6))
 	gpu.refuse = func(images [][]engine.Entry) error {
 		if slices.ContainsFunc(images, func(entries []engine.Entry) bool { return slices.Equal(entries, bad) }) {
 			return engine.ErrNotFinite

@@ -8,6 +8,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/scale"
 )
 
 // candidates gathers a frame's boxes before suppression.
@@ -15,6 +16,7 @@ type candidates struct {
 	oriented           []bool // for each class
 	minScore, minLogit float32
 	nodata             *frame.Nodata
+	chart              *scale.Chart // of the window, unless levels are fixed
 	limit              int
 	found              []box.Detection // at most one over the limit
 }
@@ -25,23 +27,28 @@ func (c *candidates) reset(oriented []bool, minScore float32, nodata *frame.Noda
 	*c = candidates{oriented: oriented, minScore: minScore, minLogit: minLogit, nodata: nodata, limit: limit, found: c.found[:0]}
 }
 
-// add takes the prediction at a cell of the frame.
-func (c *candidates) add(p model.Prediction, level int, cell image.Point) {
+// add takes the prediction at a cell of a grid.
+func (c *candidates) add(p model.Prediction, g *grid, cell image.Point) {
 	for class, logit := range p.Logits(len(c.oriented)) {
 		if logit < c.minLogit {
 			continue
 		}
 		if score := model.Score(logit); score >= c.minScore && len(c.found) <= c.limit {
-			anchor := model.Anchor(level, cell.Y, cell.X)
-			b := p.Box(level, anchor)
-			if c.nodata != nil && c.onNodata(anchor, b) {
+			anchor := model.Anchor(g.head, cell.Y, cell.X)
+			d := box.Detection{Box: p.Box(g.head, anchor), Class: class, Score: score}
+			if c.oriented[class] {
+				d.Oriented = p.Orientation().Rectangle(d.Box)
+			}
+			d = g.toFrame(d, anchor)
+			if zoom := g.level.Zoom(); c.nodata != nil && c.onNodata(box.Point{X: anchor.X / zoom, Y: anchor.Y / zoom}, d.Box) {
 				return
 			}
-			d := box.Detection{Box: b, Class: class, Score: score}
-			if c.oriented[class] {
-				d.Oriented = p.Orientation().Rectangle(b)
+			if centre := d.Box.Centre(); c.chart != nil {
+				d.Score *= c.chart.Weight(g.level, image.Pt(int(centre.X), int(centre.Y)))
 			}
-			c.found = append(c.found, d)
+			if d.Score >= c.minScore {
+				c.found = append(c.found, d)
+			}
 		}
 	}
 }
@@ -57,19 +64,13 @@ func (c *candidates) onNodata(anchor box.Point, b box.Box) bool {
 	return at(anchor) || at(b.Centre()) || c.nodata.Share(image.Rect(int(b.X0), int(b.Y0), int(b.X1)+1, int(b.Y1)+1)) > maxNodataShare
 }
 
-// cells returns the cells of a level that a window answers for, and the first that it sees.
-func (w window) cells(level int) (owned image.Rectangle, origin image.Point) {
-	stride := model.Stride(level)
-	return image.Rectangle{Min: w.owned.Min.Div(stride), Max: w.owned.Max.Add(image.Pt(stride-1, stride-1)).Div(stride)}, w.seen.Min.Div(stride)
-}
-
-// addMap takes all of a window's predictions at one level.
-func (c *candidates) addMap(predictions nn.Tensor, level int, w window) error {
-	owned, origin := w.cells(level)
+// addMap takes all of a grid's predictions.
+func (c *candidates) addMap(predictions nn.Tensor, g grid) error {
 	var poison float32 // stays zero unless some value is infinite or not a number
-	for row := owned.Min.Y; row < owned.Max.Y; row++ {
-		for col := owned.Min.X; col < owned.Max.X; col++ {
-			p := model.Prediction(predictions.Pixel(0, row-origin.Y, col-origin.X))
+	for row := g.owned.Min.Y; row < g.owned.Max.Y; row++ {
+		for col := g.owned.Min.X; col < g.owned.Max.X; col++ {
+			place := mirrored(image.Pt(col, row).Sub(g.seen.Min), g.seen.Size(), g.mirror)
+			p := model.Prediction(predictions.Pixel(0, place.Y, place.X))
 			var sum float32
 			for _, v := range p.Geometry() {
 				sum += v
@@ -79,7 +80,7 @@ func (c *candidates) addMap(predictions nn.Tensor, level int, w window) error {
 				sum, promising = sum+logit, promising || logit >= c.minLogit
 			}
 			if poison += sum * 0; promising {
-				c.add(p, level, image.Pt(col, row))
+				c.add(p, &g, image.Pt(col, row))
 			}
 		}
 	}

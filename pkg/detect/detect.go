@@ -14,6 +14,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/scale"
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
@@ -50,10 +51,15 @@ type Detector struct {
 	batcher  *batcher       // nil unless the plan is any other engine.Sifter
 	searches sync.Pool
 
+	backend engine.Backend
+	numbers engine.Numbers
+	pyramid *scale.Pyramid
+	scaling *scaling
+
 	window, maxCandidates int
 }
 
-// New compiles the model for a back end, to run in the model's default numbers.
+// New compiles the model for a back end, to run in the model's default numbers. It searches the native level: see UseScales.
 func New(m *model.Model, backend engine.Backend) (*Detector, error) {
 	return NewIn(m.Numbers(), m, backend)
 }
@@ -64,36 +70,47 @@ func NewIn(numbers engine.Numbers, m *model.Model, backend engine.Backend) (*Det
 	if err != nil {
 		return nil, err
 	}
-	program, err := engine.Compile(network.Graph, network.Levels)
-	if err != nil {
-		return nil, err
-	}
-	if program.Numbers, program.Sparse = numbers, true; numbers == engine.Int8 {
+	var ranges engine.Ranges
+	if numbers == engine.Int8 {
 		if m.Calibration == nil {
 			return nil, ErrNotCalibrated
 		}
-		program.Ranges = m.Calibration.Ranges
+		ranges = m.Calibration.Ranges
 	}
-	plan, err := backend.Load(program)
-	if err != nil {
+	d := &Detector{
+		model: m, oriented: m.Oriented(), turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates,
+		backend: backend, numbers: numbers, pyramid: scale.NewPyramid(m.Profile.Projection, m.Architecture.Reads), scaling: new(scaling),
+	}
+	d.searches.New = func() any { return new(search) }
+	if err := d.load(network, ranges); err != nil {
 		return nil, err
 	}
-	d := &Detector{model: m, oriented: m.Oriented(), network: network, plan: plan, turn: make(chan struct{}, 1), window: windowSide, maxCandidates: MaxCandidates}
-	d.searches.New = func() any { return new(search) }
-	switch plan := plan.(type) {
+	return d, nil
+}
+
+func (d *Detector) load(network model.Network, ranges engine.Ranges) error {
+	program, err := engine.Compile(network.Graph, network.Levels)
+	if err != nil {
+		return err
+	}
+	program.Numbers, program.Ranges, program.Sparse = d.numbers, ranges, true
+	if d.plan, err = d.backend.Load(program); err != nil {
+		return err
+	}
+	switch d.network = network; plan := d.plan.(type) {
 	case engine.Skipper:
 		d.skipper = plan
 	case engine.Sifter:
 		d.batcher = &batcher{Detector: d, sifter: plan}
 	}
-	return d, nil
+	return nil
 }
 
 // Close frees the device's memory.
 func (d *Detector) Close() error {
 	d.turn <- struct{}{}
 	defer d.endTurn()
-	return d.plan.Close()
+	return errors.Join(d.plan.Close(), d.scaling.close())
 }
 
 func (d *Detector) takeTurn(ctx context.Context) error {
@@ -118,6 +135,7 @@ func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame,
 	if err := s.decoder.Open(f, d.model.Profile); err != nil {
 		return nil, err
 	}
+	s.priors = d.priors(f)
 	// Weaker candidates help to place a box, so that it does not depend on minScore.
 	voterScore := minScore * box.VoterShare
 	err := d.search(ctx, s, d.window, voterScore, progress)
@@ -150,6 +168,11 @@ type search struct {
 	entries   [1][]engine.Entry
 	shapes    [1]nn.Shape
 	survey    survey
+
+	priors      scale.Priors
+	ownChart    scale.Chart
+	parts       []image.Rectangle
+	patchCutter cutter
 }
 
 // search takes a turn for each window, so that a huge scene does not hold up small frames.
@@ -166,10 +189,7 @@ func (d *Detector) search(ctx context.Context, s *search, side int, minScore flo
 		}
 		err := ctx.Err()
 		if err == nil {
-			s.decoded, err = s.decoder.Decode(all[done].seen, s.decoded, 0)
-		}
-		if err == nil {
-			err = d.run(ctx, all[done], s)
+			err = d.searchWindow(ctx, s, all[done], side)
 		}
 		if err != nil {
 			return err
@@ -180,37 +200,34 @@ func (d *Detector) search(ctx context.Context, s *search, side int, minScore flo
 	}
 }
 
-func (d *Detector) run(ctx context.Context, w window, s *search) error {
+func (d *Detector) run(ctx context.Context, p patch, s *search) error {
+	blocks := frame.Covering(p.view.Level.FromFrame(p.seen), d.model.Profile.Projection.BlockSize)
+	s.shapes[0] = nn.Shape{1, blocks.Dy(), blocks.Dx(), d.model.Architecture.InputWidth()}
+	s.entries[0] = d.pyramid.Append(s.entries[0][:0], s.decoded, p.view, blocks)
 	switch {
 	case d.skipper != nil:
-		return d.runSkipping(ctx, d.skipper, w, s)
+		return d.runSkipping(ctx, d.skipper, p, s)
 	case d.batcher != nil:
-		return d.batcher.run(ctx, s.decoded, w, &s.candidates)
+		return d.batcher.run(ctx, p, s)
 	}
-	return d.runAlone(ctx, s.decoded, w, &s.candidates)
+	return d.runAlone(ctx, p, s)
 }
 
-// blocks returns the input's shape for a window, and the block at its top left.
-func (d *Detector) blocks(w window) (nn.Shape, image.Point) {
-	return d.model.InputShape(1, w.seen.Dx(), w.seen.Dy()), w.seen.Min.Div(d.model.Profile.Projection.BlockSize)
-}
-
-// runAlone works in the plan's own tensors, which on the CPU copies nothing.
-func (d *Detector) runAlone(ctx context.Context, decoded *frame.Decoded, w window, c *candidates) error {
+// runAlone works in the plan's own tensors.
+func (d *Detector) runAlone(ctx context.Context, p patch, s *search) error {
 	if err := d.takeTurn(ctx); err != nil {
 		return err
 	}
 	defer d.endTurn()
-	shape, first := d.blocks(w)
-	if err := d.plan.Resize(shape); err != nil {
+	if err := d.plan.Resize(s.shapes[:]...); err != nil {
 		return err
 	}
-	decoded.Window(d.plan.Tensor(d.network.Input).Data, first.X, first.Y, shape[2], shape[1], d.model.Architecture.Reads)
+	engine.Scatter(d.plan.Tensor(d.network.Input).Data, s.entries[0])
 	if err := d.plan.Run(0); err != nil {
 		return err
 	}
-	for level, value := range d.network.Levels {
-		if err := c.addMap(d.plan.Tensor(value), level, w); err != nil {
+	for output, value := range d.network.Levels {
+		if err := s.addMap(d.plan.Tensor(value), p.gridOf(output)); err != nil {
 			return err
 		}
 	}

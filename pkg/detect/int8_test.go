@@ -2,6 +2,7 @@ package detect
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/scale"
 	"github.com/sparsight/sparsight/pkg/scene"
 )
 
@@ -71,10 +73,12 @@ func TestOnlyTheLearnedSamplersFloorIsSkipped(t *testing.T) {
 }
 
 func TestNothingIsAllocatedButTheResult(t *testing.T) {
-	d := trained(t)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // as AllocsPerRun will, which would lose what other cores have pooled
+	d := using(t, trained(t), Scales{Selector: must(scale.Default())})
 	d.window = leastWindowSide
 	frames := []*frame.Frame{
 		sampled(t, d, scene.Draw(100, 600, 300).Image, ""),
+		sampled(t, d, zoomed(scene.Draw(100, 300, 300).Image, 3), ""),
 		sampled(t, d, scene.Draw(101, 256, 256).Image, "entropy"),
 		sampled(t, d, masked{scene.Draw(102, 1300, 200).Image, func(x, y int) bool { return x > 1000+y }}, ""),
 	}

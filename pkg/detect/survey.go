@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/engine"
-	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/model"
 	"github.com/sparsight/sparsight/pkg/nn"
 )
 
@@ -21,20 +19,20 @@ type survey struct {
 
 // mask spares all levels where the window answers for no data. It spares all but the coarsest in a region that has
 // only its floor: the learned sampler gave it the coarsest grade, and neither it nor a neighbour carries any detail.
-func (s *survey) mask(m *model.Model, decoded *frame.Decoded, entries []engine.Entry, shape nn.Shape, w window, nodata *frame.Nodata) engine.Mask {
-	side, levels := m.Alignment(), uint8(len(m.Architecture.Stages))
-	blocks := side / m.Profile.Projection.BlockSize
-	rows, cols := shape[1]/blocks, shape[2]/blocks
-	s.findDetail(entries, shape, blocks, m.Architecture.Reads[0])
+func (s *survey) mask(d *Detector, in *search, p patch) engine.Mask {
+	side, outputs, shape := d.model.Alignment()<<p.span.Coarsest()>>1, uint8(len(d.network.Levels)), in.shapes[0]
+	rows, cols := p.seen.Dy()/side, p.seen.Dx()/side
+	s.findDetail(in.entries[0], shape, shape[2]/cols, d.model.Architecture.Reads[0])
 	s.skips = s.skips[:0]
 	for i := range rows * cols {
 		row, col := i/cols, i%cols
-		pixels := image.Rect(0, 0, side, side).Add(w.seen.Min).Add(image.Pt(col, row).Mul(side)).Intersect(w.owned)
+		corner := mirrored(image.Pt(col, row), image.Pt(cols, rows), p.view.Mirror).Mul(side)
+		pixels := image.Rect(0, 0, side, side).Add(p.seen.Min).Add(corner).Intersect(p.owned)
 		switch {
-		case pixels.Empty() || nodata.Share(pixels) == 1:
-			s.skips = append(s.skips, levels)
-		case !s.detailNear(row, col, cols) && decoded.AtFloor(pixels):
-			s.skips = append(s.skips, levels-1)
+		case pixels.Empty() || in.nodata.Share(pixels) == 1:
+			s.skips = append(s.skips, outputs)
+		case !s.detailNear(row, col, cols) && in.decoded.AtFloor(pixels):
+			s.skips = append(s.skips, outputs-uint8(p.spanned()))
 		default:
 			s.skips = append(s.skips, 0)
 		}

@@ -63,6 +63,14 @@ type Entry = struct {
 	Value float32
 }
 
+// Scatter makes an image's values zero but for its entries.
+func Scatter(values []float32, entries []Entry) {
+	clear(values)
+	for _, e := range entries {
+		values[e.Index] = e.Value
+	}
+}
+
 // Sieve passes the pixels where any of a range of channels is at least Least.
 type Sieve struct {
 	FirstChannel, Channels int

@@ -18,6 +18,7 @@ type description struct {
 	Classes      []string     `json:"classes"`
 	Upright      []string     `json:"upright,omitempty"`
 	Training     string       `json:"training,omitempty"`
+	GSD          float64      `json:"gsd,omitempty"`
 }
 
 var section = weightfile.Section[description]{Name: "model", Prefix: "weights.", Version: 1}
@@ -65,7 +66,7 @@ func FromFile(file *safetensors.File) (*Model, error) {
 		return nil, err
 	}
 	m := &Model{
-		Architecture: d.Architecture, Classes: d.Classes, Upright: d.Upright, Training: d.Training,
+		Architecture: d.Architecture, Classes: d.Classes, Upright: d.Upright, Training: d.Training, GSD: d.GSD,
 		Weights: nn.StoredWeights(tensors), id: fmt.Sprintf("%.16s", weightfile.Checksum(file)),
 	}
 	if calibrationSection.In(file) {
@@ -83,6 +84,9 @@ func FromFile(file *safetensors.File) (*Model, error) {
 	if err := m.complete(); err != nil {
 		return nil, err
 	}
+	if err := m.readFlow(file); err != nil {
+		return nil, err
+	}
 	return m, nil
 }
 
@@ -91,12 +95,15 @@ func (m *Model) Store(file *safetensors.File, precision weightfile.Precision) er
 	if err := m.Kit().Store(file, precision); err != nil {
 		return err
 	}
+	if err := m.Flow.store(file, precision); err != nil {
+		return err
+	}
 	if c := m.Calibration; c != nil {
 		if err := calibrationSection.StoreTensors(file, *c, c.Ranges); err != nil {
 			return err
 		}
 	}
-	return section.Store(file, description{m.Architecture, m.Classes, m.Upright, m.Training}, m.Weights.Params(), precision)
+	return section.Store(file, description{m.Architecture, m.Classes, m.Upright, m.Training, m.GSD}, m.Weights.Params(), precision)
 }
 
 // Save writes the model in one atomic step.

@@ -27,6 +27,10 @@ type Model struct {
 	Training string
 	// Calibration is nil for a model that cannot run in 8 bits. It is void once the weights change.
 	Calibration *Calibration
+	// Flow is nil for a model without RS²FP.
+	Flow *Flow
+	// GSD is the metres that a pixel of its training images typically spans, or zero if that is not known.
+	GSD float64
 
 	id string
 }
@@ -46,6 +50,9 @@ func (m *Model) complete() error {
 		if !slices.Contains(m.Classes, name) {
 			return fmt.Errorf("the upright class %.40q is not one of the model's", name)
 		}
+	}
+	if m.GSD < 0 {
+		return fmt.Errorf("the ground sampling distance, %v, is negative", m.GSD)
 	}
 	if err := m.Architecture.validate(m.Profile.Projection); err != nil {
 		return err

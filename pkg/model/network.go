@@ -23,10 +23,21 @@ func (m *Model) Build(graph *nn.Graph) (Network, error) {
 
 func (m *Model) build(graph *nn.Graph, shape nn.Shape) (Network, error) {
 	input := graph.Input(shape)
-	x := m.stem(graph.Scope("stem"), input)
-	features := m.backbone(graph.Scope("backbone"), x)
-	features = m.neck(graph.Scope("neck"), features)
-	return Network{graph, input, m.head(graph.Scope("head"), features)}, graph.Err()
+	return Network{graph, input, m.afterTrunk(graph, "", m.Trunk(graph, input))}, graph.Err()
+}
+
+// Trunk adds the stem and the backbone's first stage to a graph.
+func (m *Model) Trunk(graph *nn.Graph, measurements nn.Value) nn.Value {
+	return m.stage(graph.Scope("backbone"), 0, m.stem(graph.Scope("stem"), measurements))
+}
+
+// afterTrunk adds the rest, with a prefix to its weights' names.
+func (m *Model) afterTrunk(graph *nn.Graph, prefix string, x nn.Value) []nn.Value {
+	features := []nn.Value{x}
+	for i := 1; i < len(m.Architecture.Stages); i++ {
+		features = append(features, m.stage(graph.Scope(prefix+"backbone"), i, features[i-1]))
+	}
+	return m.head(graph.Scope(prefix+"head"), m.neck(graph.Scope(prefix+"neck"), features))
 }
 
 func (m *Model) stem(s nn.Scope, measurements nn.Value) nn.Value {
@@ -37,20 +48,17 @@ func (m *Model) stem(s nn.Scope, measurements nn.Value) nn.Value {
 	return s.In("mix").ConvNormReLU(x, m.Architecture.StemWidth, 1, 1)
 }
 
-func (m *Model) backbone(s nn.Scope, x nn.Value) (features []nn.Value) {
-	for i, stage := range m.Architecture.Stages {
-		s := s.In(strconv.Itoa(i))
-		if i == 0 {
-			x = s.In("entry").ConvNormReLU(x, stage.Width, 1, 1)
-		} else {
-			x = s.In("entry").ConvNormReLU(x, stage.Width, 3, 2)
-		}
-		for block := range stage.Blocks {
-			x = s.In(strconv.Itoa(block)).Residual(x)
-		}
-		features = append(features, x)
+func (m *Model) stage(backbone nn.Scope, i int, x nn.Value) nn.Value {
+	s, stage := backbone.In(strconv.Itoa(i)), m.Architecture.Stages[i]
+	if i == 0 {
+		x = s.In("entry").ConvNormReLU(x, stage.Width, 1, 1)
+	} else {
+		x = s.In("entry").ConvNormReLU(x, stage.Width, 3, 2)
 	}
-	return features
+	for block := range stage.Blocks {
+		x = s.In(strconv.Itoa(block)).Residual(x)
+	}
+	return x
 }
 
 // neck carries what the coarse levels know down to the fine ones.

@@ -136,11 +136,8 @@ func (p *plan) SiftWithin(images [][]engine.Entry, sieve engine.Sieve, mask engi
 	}
 	if !p.sparse {
 		input := p.input()
-		clear(input.Data)
 		for n, entries := range images {
-			for _, e := range entries {
-				input.Image(n).Data[e.Index] = e.Value
-			}
+			engine.Scatter(input.Image(n).Data, entries)
 		}
 	}
 	return p.run(images, sieve, mask)
