@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/raster"
 )
@@ -36,17 +37,25 @@ type crop struct {
 	grades       []uint8
 	step         float64
 	exact, trial []float32
+	entries      []engine.Entry
+}
+
+// cutting says how a course makes its crops.
+type cutting struct {
+	small, large int // sides
+	cut          func(c *crop, side, step int) error
 }
 
 // cutBatch makes a step's crops. A crop depends only on the seed, the step and its place in the batch.
 func (t *course) cutBatch(step int) batch {
-	side, crops := smallCrop, t.buffer(step, t.job.Batch)
+	side, count := t.cutting.small, t.job.Batch
 	if step%largeEvery == largeEvery-1 {
-		side, crops = largeCrop, crops[:max(1, len(crops)*smallCrop*smallCrop/(largeCrop*largeCrop))]
+		side, count = t.cutting.large, max(1, count*side*side/(t.cutting.large*t.cutting.large))
 	}
+	crops := t.buffer(step, t.job.Batch)[:count]
 	return batch{step, crops, t.each(crops, func(i int, c *crop) error {
 		c.rng = rand.New(rand.NewPCG(scramble(t.job.Seed), scramble(uint64(step*t.job.Batch+i))))
-		return t.cut(c, side, step, c.rng)
+		return t.cutting.cut(c, side, step)
 	})}
 }
 
@@ -80,19 +89,26 @@ func (t *course) drawZooms(rng *rand.Rand) zooms {
 	return zooms{minZoom, maxZoom}
 }
 
+// cutAsAsked makes the kind of crop that the recipe asks for.
+func (t *course) cutAsAsked(c *crop, side, step int) error {
+	if t.job.Mosaic && !t.nearEnd(step) && c.rng.Float64() < mosaicShare {
+		return t.cutMosaic(c, side, mosaicZooms)
+	}
+	return t.cut(c, side, step, c.rng)
+}
+
+func (t *course) nearEnd(step int) bool { return step >= t.job.Steps*(100-plainEndPercent)/100 }
+
 // cut makes a crop: one view over all of it, and a few small ones in its empty parts.
 func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
-	if c.image.Pix == nil {
-		c.image = *raster.New(largeCrop, largeCrop)
-	}
-	c.image.Width, c.image.Height, c.image.Stride, c.targets = side, side, 3*side, c.targets[:0]
+	c.blank(side)
 	somewhere := func(margin float32) box.Point {
 		return box.Point{X: float32(side) * (margin + (1-2*margin)*rng.Float32()), Y: float32(side) * (margin + (1-2*margin)*rng.Float32())}
 	}
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
 	v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
-	if err := t.add(c, v, place.picture); err != nil || step >= t.job.Steps*(100-plainEndPercent)/100 {
+	if err := t.add(c, v, place.picture); err != nil || t.nearEnd(step) {
 		return err
 	}
 	var taken []image.Rectangle

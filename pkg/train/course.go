@@ -30,6 +30,7 @@ type course struct {
 	real, drawn, backgrounds *source
 	survey                   survey
 	step                     int
+	cutting                  cutting
 	feeder
 }
 
@@ -39,6 +40,7 @@ func newCourse(ctx context.Context, job Job, classes []string) (t *course, err e
 		return nil, err
 	}
 	t = &course{job: job}
+	t.cutting = cutting{small: smallCrop, large: largeCrop, cut: t.cutAsAsked}
 	if t.real, err = loadSource(ctx, job.Data, job.CacheBytes, job.Threads); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,9 @@ type target struct {
 	box     box.Box
 	whole   box.Box // with what is out of view
 	ignored bool
+	crowd   bool
+	// size is the root of its box's area in its own image, and zoom is the view's.
+	size, zoom float32
 	// oriented is set if the object has an outline. It is round the part in view, at the whole's angle.
 	oriented *box.Oriented
 }
@@ -88,6 +91,7 @@ func (v view) around(b box.Box) box.Box {
 // appendTargets adds the objects that reach into the view's area.
 func (v view) appendTargets(targets []target, objects []dataset.Object) []target {
 	bounds, upright := boxOf(v.area), math.Abs(float64(v.across.X*v.across.Y)) < 1e-6
+	zoom := float32(1 / math.Sqrt(math.Abs(float64(v.across.X*v.down.Y-v.across.Y*v.down.X))))
 	for _, object := range objects {
 		whole := v.around(object.Box)
 		if whole.Intersect(bounds).Area() <= 0 {
@@ -97,7 +101,7 @@ func (v view) appendTargets(targets []target, objects []dataset.Object) []target
 		if len(outline) > 0 && !upright {
 			whole = box.Around(outline)
 		}
-		t := target{class: object.Class, box: whole.Intersect(bounds), whole: whole}
+		t := target{class: object.Class, box: whole.Intersect(bounds), whole: whole, crowd: object.Crowd, size: float32(sizeOf(object.Box)), zoom: zoom}
 		t.ignored = object.Crowd || t.box.Area() < minVisible*whole.Area()
 		if len(outline) > 0 && !t.ignored {
 			// A large object is seldom wholly in view, and must teach its heading all the same.

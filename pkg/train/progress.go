@@ -24,7 +24,11 @@ func Printer(w io.Writer, every time.Duration) func(Progress) {
 		if sum.Class != 0 { // a detector is being trained
 			fmt.Fprintf(w, "class %.3f, box %.3f, angle %.3f, ", sum.Class/steps, sum.Box/steps, sum.Angle/steps)
 		}
-		fmt.Fprintf(w, "sampler %.3f  %v left\n", sum.Sampler/steps, p.Left.Round(time.Second))
+		name, last := "sampler", sum.Sampler
+		if sum.Scales != 0 {
+			name, last = "scales", sum.Scales
+		}
+		fmt.Fprintf(w, "%s %.3f  %v left\n", name, last/steps, p.Left.Round(time.Second))
 		printed, sum, steps = time.Now(), Loss{}, 0
 	}
 }

@@ -37,6 +37,8 @@ type Recipe struct {
 	SmallShare float64 `json:"small_share"`
 	// RepaintShare of the views have their hues turned and faded.
 	RepaintShare float64 `json:"repaint_share"`
+	// Mosaic makes half of the crops from four images each.
+	Mosaic bool `json:"mosaic"`
 	// SamplerOnly trains the learned sampler, and leaves the detector as it is.
 	SamplerOnly bool `json:"sampler_only"`
 	// Uncoded shows the detector blurred and noisy measurements that no codec has touched.
