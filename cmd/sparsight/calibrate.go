@@ -19,11 +19,7 @@ func (c *trainCommand) validateCalibration() error {
 }
 
 func (c *trainCommand) calibrateOnly(ctx context.Context, job train.Job) error {
-	load := func() (*model.Model, error) { return model.Load(c.From) }
-	if c.From == "default" {
-		load = model.Default
-	}
-	m, err := load()
+	m, err := c.baseModel()
 	if err != nil {
 		return err
 	}

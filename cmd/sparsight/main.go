@@ -31,6 +31,7 @@ type commands struct {
 	Export  exportCommand  `cmd:"" help:"Write the network as ONNX, or a frame's measurements as its input."`
 	Bench   benchCommand   `cmd:"" help:"Time each feature on this machine, alone or beside its peers."`
 	Compare compareCommand `cmd:"" help:"Measure accuracy against bytes, beside image codecs."`
+	Scales  scalesCommand  `cmd:"" help:"Measure accuracy and speed on labelled images at other sizes."`
 	program.Flags
 }
 

@@ -12,7 +12,7 @@ func TestCommandsDoNotShareVariablesThatDifferInMeaning(t *testing.T) {
 	vars["version"], vars["samplers"] = "", ""
 	parser := kong.Must(&commands{}, kong.DefaultEnvars("SPARSIGHT"), vars)
 	own := map[string]bool{
-		"train split": true, "train from": true, "train only": true, "train sampler": true, "train rate": true, "demo images": true,
+		"train split": true, "train from": true, "train only": true, "train sampler": true, "train rate": true, "train gsd": true, "demo images": true,
 	}
 	readers := map[string][]string{}
 	for _, command := range parser.Model.Children {

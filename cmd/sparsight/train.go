@@ -22,6 +22,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/sampler"
 	"github.com/sparsight/sparsight/pkg/sampling"
+	"github.com/sparsight/sparsight/pkg/scale"
 	"github.com/sparsight/sparsight/pkg/train"
 	"github.com/sparsight/sparsight/pkg/weightfile"
 )
@@ -29,10 +30,11 @@ import (
 type trainCommand struct {
 	labelFlags
 	program.BandFlags
+	program.KitFlags
 	Split           string        `env:"SPARSIGHT_TRAIN_SPLIT" default:"train" enum:"train,val,test" help:"The split to train on, if the labels have several: train, val or test."`
 	Backgrounds     []string      `placeholder:"DIR" help:"Folders of images that hold no object."`
 	Output          string        `env:"SPARSIGHT_TRAIN_OUTPUT" short:"o" required:"" placeholder:"MODEL" help:"The model file to write. Its sampler file goes beside it, with the extension .sampler."`
-	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",learned,saliency" default:"" placeholder:"SAMPLER" help:"Train only the network of the learned or the saliency sampler. With saliency, the output is a sampler file."`
+	Only            string        `env:"SPARSIGHT_TRAIN_ONLY" enum:",learned,saliency,scales,flow" default:"" placeholder:"PART" help:"Train one part: the learned sampler or flow (RS²FP) of a model, saliency for a sampler file, or scales for a selector file."`
 	From            string        `env:"SPARSIGHT_TRAIN_FROM" default:"default" placeholder:"MODEL" help:"What to start from: default (the built-in model), a model file, or scratch."`
 	Steps           int           `default:"3000" help:"Training steps. With 0, the --from model is only calibrated for int8."`
 	Batch           int           `default:"16" help:"Crops in a step."`
@@ -40,6 +42,8 @@ type trainCommand struct {
 	FalseAlarmShare float64       `default:"0.15" help:"Share of crops aimed at what the model has lately mistaken for objects."`
 	SmallShare      float64       `help:"Share of views at about half size, so that the sampler keeps such objects too."`
 	RepaintShare    float64       `help:"Share of views with their hues turned and faded, so that colour alone does not tell a class."`
+	Mosaic          bool          `help:"Make half of the crops from four images each, cropped and rescaled."`
+	GSD             float64       `name:"gsd" env:"SPARSIGHT_TRAIN_GSD" placeholder:"METRES" help:"The ground that a pixel of these images typically spans. It lets a detector take hints of scale."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
@@ -81,8 +85,13 @@ func (c *trainCommand) Run(ctx context.Context) error {
 	job.Backend = opened.Backend
 	fmt.Fprintf(os.Stderr, "training on %s with %s, on %s\n", report.Count(len(job.Data.Samples), "image"), report.Count(len(job.Data.Classes), "class name"), opened.Name())
 	run := c.trainModel
-	if c.onlySaliency() {
+	switch c.Only {
+	case sampling.Saliency.String():
 		run = c.trainSaliency
+	case onlySelector:
+		run = c.trainSelector
+	case onlyFlow:
+		run = c.trainFlow
 	}
 	switch err := run(ctx, job); {
 	case errors.Is(err, context.Canceled) && exists(job.Checkpoint):
@@ -105,10 +114,13 @@ func (c *trainCommand) Validate() error {
 		return fmt.Errorf("--sampler learned reads only blocks of %d pixels: leave out --block-size, or choose another sampler", sampler.BlockSize)
 	case newBlocks && c.From != "scratch":
 		return errors.New("--block-size needs --from scratch: a trained model keeps its own")
-	case !c.onlySaliency() && strings.EqualFold(c.samplerFile(), c.Output):
+	case !c.writesNoModel() && strings.EqualFold(c.samplerFile(), c.Output):
 		return fmt.Errorf("%s is the name of the model's sampler file: give the model another extension", c.Output)
 	}
 	if _, err := sampling.NewDCT(c.BlockSize, sampling.DefaultCounts(c.BlockSize)); err != nil {
+		return err
+	}
+	if err := c.validateScales(); err != nil {
 		return err
 	}
 	if c.Steps == 0 {
@@ -137,7 +149,10 @@ func (c *trainCommand) checkOutputs() error {
 		}
 	}
 	if _, err := model.Load(c.samplerFile()); err == nil {
-		return fmt.Errorf("%s is a model, which a sampler file would replace: give the output another name", c.samplerFile())
+		return fmt.Errorf("%s is a model, which this run would replace: give the output another name", c.samplerFile())
+	}
+	if file, err := weightfile.Open(c.Output); err == nil && c.Only == onlySelector && !scale.In(file) {
+		return fmt.Errorf("%s is not a selector, and would be lost: give the output another name", c.Output)
 	}
 	switch unfinished := exists(c.checkpoint()); {
 	case unfinished && !c.Resume:
@@ -153,12 +168,14 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (c *trainCommand) onlySaliency() bool { return c.Only == sampling.Saliency.String() }
+func (c *trainCommand) writesNoModel() bool {
+	return c.Only == sampling.Saliency.String() || c.Only == onlySelector
+}
 
 func (c *trainCommand) checkpoint() string { return c.Output + ".checkpoint" }
 
 func (c *trainCommand) samplerFile() string {
-	if c.onlySaliency() {
+	if c.writesNoModel() {
 		return c.Output
 	}
 	return strings.TrimSuffix(c.Output, filepath.Ext(c.Output)) + ".sampler"
@@ -171,7 +188,7 @@ func (c *trainCommand) recipe() train.Recipe {
 	}
 	return train.Recipe{
 		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, FalseAlarmShare: c.FalseAlarmShare, Float32: c.Float32,
-		SmallShare: c.SmallShare, RepaintShare: c.RepaintShare,
+		SmallShare: c.SmallShare, RepaintShare: c.RepaintShare, Mosaic: c.Mosaic,
 		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
 		SamplerOnly: c.Only == sampling.Learned.String(), LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 	}
@@ -217,6 +234,7 @@ func (c *trainCommand) trainModel(ctx context.Context, job train.Job) error {
 
 func (c *trainCommand) save(m *model.Model) error {
 	kit := m.Kit()
+	m.GSD = cmp.Or(c.GSD, m.GSD)
 	if earlier, err := sampler.Load(c.samplerFile()); err == nil {
 		kit.Saliency = earlier.Saliency // trained apart, so this run does not replace it
 	}
@@ -277,15 +295,18 @@ func (c *trainCommand) runOrResume(ctx context.Context, job train.Job) (*model.M
 	return job.Run(ctx, start)
 }
 
+func (c *trainCommand) baseModel() (*model.Model, error) {
+	if c.From == "default" {
+		return model.Default()
+	}
+	return model.Load(c.From)
+}
+
 func (c *trainCommand) startingModel(classes []string) (*model.Model, error) {
 	if c.From == "scratch" {
 		return train.FromScratch(classes, c.BlockSize, c.Seed)
 	}
-	load := func() (*model.Model, error) { return model.Load(c.From) }
-	if c.From == "default" {
-		load = model.Default
-	}
-	base, err := load()
+	base, err := c.baseModel()
 	if err != nil {
 		return nil, err
 	}

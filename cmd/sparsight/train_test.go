@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sparsight/sparsight/pkg/batch"
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/cudatest"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
@@ -72,11 +73,38 @@ func TestEveryModelIsCalibratedAndNoStepsChangeNoWeight(t *testing.T) {
 	}
 }
 
+func TestDetectTakesATrainedSelectorFlowAndDistance(t *testing.T) {
+	c := oneStep(t, "cpu")
+	selector, flow := c, c
+	selector.Only, selector.Output = "scales", c.Output+".selector"
+	flow.Only, flow.From, flow.GSD = "flow", c.Output, 0.5
+	for _, c := range []trainCommand{c, selector, flow} {
+		if err := errors.Join(c.Validate(), c.Run(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if m, err := model.Load(c.Output); err != nil || m.Flow == nil || m.GSD != 0.5 || m.Calibration == nil {
+		t.Fatalf("got %+v, %v", m, err)
+	}
+	var flags LocalFlags
+	flags.Model, flags.SelectorFile, flags.Flow, flags.GSD = c.Output, selector.Output, true, 0.2
+	pipeline, _, err := flags.localPipeline(batch.Reading{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var notes strings.Builder
+	if _, err := batch.Detect(t.Context(), batch.Console{Out: &notes, Err: &notes}, batch.Images([]string{filepath.Dir(c.Data)}), pipeline, batch.Outputs{}); err != nil {
+		t.Errorf("%v, after %q", err, &notes)
+	}
+}
+
 func TestTrainRefusesFlagsThatClash(t *testing.T) {
 	for want, c := range map[string]trainCommand{
 		"--sampler learned reads only blocks of 16": {From: "scratch", BlockSize: 8, Sampler: "learned"},
 		"--block-size needs --from scratch":         {From: "default", BlockSize: 8},
 		"--only trains no detector":                 {Only: "saliency", BlockSize: 16, Uncoded: true},
+		"needs a trained model":                     {Only: "flow", From: "scratch", BlockSize: 16},
+		"--gsd must be":                             {Output: "ships", BlockSize: 16, GSD: -1},
 		"another extension":                         {Output: "ships.sampler", BlockSize: 16},
 		"steps must be at least 1":                  {Output: "ships", BlockSize: 16, Steps: -1},
 		"--steps 0 only calibrates":                 {Output: "ships", From: "scratch", BlockSize: 16},
@@ -94,11 +122,12 @@ func TestTrainDestroysNoOtherWork(t *testing.T) {
 		t.Fatal(err)
 	}
 	for want, change := range map[string]func(*trainCommand){
-		"is a model, which a sampler file would replace": func(c *trainCommand) { c.Only = "saliency" },
-		"is not a model or sampler file":                 func(c *trainCommand) { c.Output = c.Data },
-		"names no file":                                  func(c *trainCommand) { c.Output += "-folder/" },
-		"leave out --resume":                             func(c *trainCommand) { c.Resume = true },
-		"band 4":                                         func(c *trainCommand) { c.Bands = []int{4, 3, 2} },
+		"is a model, which this run would replace": func(c *trainCommand) { c.Only = "saliency" },
+		"is not a model or sampler file":           func(c *trainCommand) { c.Output = c.Data },
+		"is not a selector":                        func(c *trainCommand) { c.Only, c.Output = "scales", c.samplerFile() },
+		"names no file":                            func(c *trainCommand) { c.Output += "-folder/" },
+		"leave out --resume":                       func(c *trainCommand) { c.Resume = true },
+		"band 4":                                   func(c *trainCommand) { c.Bands = []int{4, 3, 2} },
 	} {
 		c := detector
 		change(&c)

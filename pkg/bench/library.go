@@ -17,6 +17,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/preview"
 	"github.com/sparsight/sparsight/pkg/program"
 	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/scale"
 )
 
 // eachSource times do on each picture's source, which is read beforehand. Unless do gives them, the bytes are the source's.
@@ -43,6 +44,13 @@ func (s spec) detector(backend engine.Backend) (*model.Model, *detect.Detector, 
 		numbers = engine.Float32
 	}
 	detector, err := detect.NewIn(numbers, m, backend)
+	if err != nil {
+		return nil, nil, err
+	}
+	selector, err := scale.Default()
+	if err == nil && selector.Fits(m.Profile) { // as the programs do by default
+		err = detector.UseScales(detect.Scales{Selector: selector})
+	}
 	return m, detector, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster"
 	"github.com/sparsight/sparsight/pkg/report"
 	"github.com/sparsight/sparsight/pkg/sampler"
+	"github.com/sparsight/sparsight/pkg/scale"
 	"github.com/sparsight/sparsight/pkg/weightfile"
 	"github.com/sparsight/sparsight/pkg/wire"
 )
@@ -63,6 +64,13 @@ func describe(r report.Record, path string, sensing *profile.Profile) (report.Re
 		}
 		return withModel(r, m)
 	}
+	if scale.In(file) {
+		s, err := scale.FromFile(file)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		return r.With("kind", "selector").With("classes", s.Classes).With("parameters", s.Parameters()), nil
+	}
 	kit, err := sampler.Load(path)
 	if err != nil {
 		return nil, err
@@ -90,7 +98,11 @@ func withModel(r report.Record, m *model.Model) (report.Record, error) {
 		With("architecture", m.Architecture).
 		With("parameters", m.Parameters()).
 		With("macs_at_1024", m.MACs(1024, 1024)).
-		With("numbers", m.DescribeNumbers())
+		With("numbers", m.DescribeNumbers()).
+		With("flow", m.Flow != nil)
+	if m.GSD > 0 {
+		r = r.With("gsd", m.GSD)
+	}
 	if training := strings.TrimSpace(m.Training); training != "" {
 		r = r.With("training", training)
 	}

@@ -16,6 +16,7 @@ type ModelFlags struct {
 	Device  device.Choice `placeholder:"NAME" help:"What runs the network: auto (the default), cpu, cuda or cuda:N."`
 	Numbers string        `default:"auto" enum:"auto,float32,int8" placeholder:"TYPE" help:"What the CPU computes in: float32, int8, or auto, which is int8 if it cost the model little (default: ${default})."`
 	Threads int           `placeholder:"N" help:"Threads for the network (default: all cores)."`
+	ScaleFlags
 }
 
 // Load reads the model and makes it ready to run.
@@ -24,6 +25,8 @@ func (f ModelFlags) Load() (Model, error) {
 		return Model{}, errors.New("the number of threads cannot be negative")
 	}
 	load := sync.OnceValues(func() (*model.Model, error) { return model.LoadOrDefault(f.Model) })
+	loadSelector := sync.OnceValues(f.selector)
+	go func() { _, _ = loadSelector() }()
 	go func() { _, _ = load() }() // while the search for a GPU goes on
 	on, err := f.Device.Open(device.Options{Threads: f.Threads})
 	if err != nil {
@@ -40,6 +43,13 @@ func (f ModelFlags) Load() (Model, error) {
 	finder, err := detect.NewIn(numbers, m, on.Backend)
 	if err != nil {
 		return Model{}, errors.Join(err, on.Close())
+	}
+	selector, err := loadSelector()
+	if err == nil {
+		err = finder.UseScales(f.scales(m, selector))
+	}
+	if err != nil {
+		return Model{}, errors.Join(err, finder.Close(), on.Close())
 	}
 	return Model{
 		Finder: deviceFinder{finder, on}, ID: m.ID(), Profile: m.Profile, Sampler: m.Sampler, Classes: m.Classes, Device: string(on.Kind), WhyNotGPU: on.WhyNotGPU,
