@@ -19,8 +19,8 @@ const (
 	// The double level is searched at its landmarks where it has a few votes and a majority. It costs four times the
 	// native one, so it takes many votes, and a landslide, to cover a window.
 	fewVotes, manyVotes, landslide = 0.1, 0.5, 4
-	// zoomedVotes for the smaller levels, and a majority, show that the native one is not the right one.
-	zoomedVotes = 1
+	// The smaller levels take a window with zoomedVotes and a majority. With clearVotes, and twice its own, they oust the native one.
+	zoomedVotes, clearVotes = 1, 3
 )
 
 // rule is how a level is chosen.
@@ -37,9 +37,9 @@ type rule struct {
 func (l Level) rule() rule {
 	return [Levels]rule{
 		Double:  {0, 12, 0.1, 0.7, 0.6, 96},
-		Native:  {12, 22, 0.3, 0, 0, 96},
-		Half:    {22, 32, 0.1, 0.3, 0.6, 128},
-		Quarter: {32, 44, 0.1, 0.3, 0.7, 160},
+		Native:  {12, 22, 0.7, 0, 0, 96},
+		Half:    {22, 33, 0.1, 0.3, 0.6, 128},
+		Quarter: {33, 44, 0.1, 0.3, 0.7, 160},
 		Eighth:  {44, Bins, 0.3, 0, 0.7, 112},
 	}[l]
 }
@@ -159,7 +159,7 @@ func (c *Chart) Choose(p Priors) (levels Set) {
 			likely |= Only(Double)
 		case zoomed >= max(zoomedVotes, votes[Native]):
 			// These two are cheap enough not to depend on the selector's seeing every object.
-			if likely, covered = likely|Only(Native)|Only(Eighth), Span(Half, Quarter); !p.Familiar {
+			if likely, covered = likely|Only(Native)|Only(Eighth), Span(Half, Quarter); !p.Familiar || zoomed < max(clearVotes, 2*votes[Native]) {
 				covered |= Only(Native)
 			}
 		}
@@ -174,6 +174,8 @@ func (c *Chart) Choose(p Priors) (levels Set) {
 func (c *Chart) Weight(l Level, centre image.Point) float32 {
 	// The window's votes speak where there is no landmark, and a level with no evidence at all keeps trace / least.
 	const windowsSay, fullVotes, least = 0.3, 0.3, 0.2
+	// Among zoomed objects, the native level is the one that errs most.
+	const nativeDoubt = 0.6
 	cell := centre.Sub(c.area.Min).Div(CellSide)
 	cell = image.Pt(min(max(cell.X, 0), c.cells.X-1), min(max(cell.Y, 0), c.cells.Y-1))
 	w := c.window(cell)
@@ -191,6 +193,9 @@ func (c *Chart) Weight(l Level, centre image.Point) float32 {
 	most := max(w.votes[highest(w.votes[:])], fullVotes)
 	for i, v := range w.votes {
 		near[i] += windowsSay * v / most
+	}
+	if !w.covered.Has(Native) {
+		near[Native] *= nativeDoubt
 	}
 	return near[l] / max(near[highest(near[:])], least)
 }
