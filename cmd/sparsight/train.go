@@ -44,6 +44,7 @@ type trainCommand struct {
 	RepaintShare    float64       `help:"Share of views with their hues turned and faded, so that colour alone does not tell a class."`
 	Mosaic          bool          `help:"Make half of the crops from four images each, cropped and rescaled."`
 	GSD             float64       `name:"gsd" env:"SPARSIGHT_TRAIN_GSD" placeholder:"METRES" help:"The ground that a pixel of these images typically spans. It lets a detector take hints of scale."`
+	Polish          bool          `help:"Finish a trained model on large crops without insets, so that it heeds an object's surroundings."`
 	Uncoded         bool          `help:"Pretrain on blurred and noisy measurements that are not quantised."`
 	Float32         bool          `name:"float32" help:"Keep to float32 on a processor that has bfloat16."`
 	Seed            uint64        `default:"1" help:"The same seed, data and settings give the same model."`
@@ -188,7 +189,7 @@ func (c *trainCommand) recipe() train.Recipe {
 	}
 	return train.Recipe{
 		Pace: cmp.Or(c.Pace, pace), Uncoded: c.Uncoded, FalseAlarmShare: c.FalseAlarmShare, Float32: c.Float32,
-		SmallShare: c.SmallShare, RepaintShare: c.RepaintShare, Mosaic: c.Mosaic,
+		Polish: c.Polish, SmallShare: c.SmallShare, RepaintShare: c.RepaintShare, Mosaic: c.Mosaic,
 		Steps: c.Steps, Seed: c.Seed, Batch: c.Batch, Sampler: c.Sampler, Rate: c.Rate, DrawnShare: c.DrawnShare,
 		SamplerOnly: c.Only == sampling.Learned.String(), LearnProjection: c.LearnProjection, FitProfile: c.BlockSize != sampling.DefaultBlockSize,
 	}

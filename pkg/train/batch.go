@@ -49,7 +49,7 @@ type cutting struct {
 // cutBatch makes a step's crops. A crop depends only on the seed, the step and its place in the batch.
 func (t *course) cutBatch(step int) batch {
 	side, count := t.cutting.small, t.job.Batch
-	if step%largeEvery == largeEvery-1 {
+	if t.job.Polish || step%largeEvery == largeEvery-1 {
 		side, count = t.cutting.large, max(1, count*side*side/(t.cutting.large*t.cutting.large))
 	}
 	crops := t.buffer(step, t.job.Batch)[:count]
@@ -108,7 +108,7 @@ func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
 	v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.15), place.picture.outlined)
 	v.area = whole
-	if err := t.add(c, v, place.picture); err != nil || t.nearEnd(step) {
+	if err := t.add(c, v, place.picture); err != nil || t.job.Polish || t.nearEnd(step) {
 		return err
 	}
 	var taken []image.Rectangle

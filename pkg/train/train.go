@@ -33,6 +33,8 @@ type Recipe struct {
 	Pace float64 `json:"pace"`
 	// FalseAlarmShare of the views are aimed at what the model has lately mistaken for objects.
 	FalseAlarmShare float64 `json:"false_alarm_share"`
+	// Polish takes only large crops, without insets, so that surroundings count: a road is a bridge only over water.
+	Polish bool `json:"polish"`
 	// SmallShare of the views show objects at about half their size.
 	SmallShare float64 `json:"small_share"`
 	// RepaintShare of the views have their hues turned and faded.
