@@ -216,9 +216,10 @@ type result struct {
 }
 
 type detection struct {
-	Class string
-	Score float32
-	Box   [4]float32
+	Class   string
+	Score   float32
+	Box     [4]float32
+	Polygon [4][2]float32
 	// Only a placed image gives these.
 	Longitude, Latitude float64
 	Estimated           bool
