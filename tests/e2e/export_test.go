@@ -33,7 +33,7 @@ func TestTheONNXPagesExampleFindsWhatDetectDoes(t *testing.T) {
 		u.cli(0, "encode", "scene.png", "-o", ".")
 		u.cli(0, "export", "--measurements", "scene.sps", "-o", "scene.safetensors")
 		printed, _ := u.start(python, "boxes.py", "detector.onnx", "scene.safetensors").exits(0)
-		line, _ := u.cli(0, "detect", "scene.sps", "--format", "json", "--device", "cpu", "--numbers", "float32")
+		line, _ := u.cli(0, "detect", "scene.sps", "--format", "json", "--device", "cpu", "--numbers", "float32", "--scales", "native")
 		want := u.results(line, 1)[0].Detections
 		if len(want) == 0 || strings.Count(printed, "\n") != len(want) {
 			t.Fatalf("the script printed\n%sand detect %v", printed, want)

@@ -41,7 +41,12 @@ def run(encoder_address: str, detector_address: str, image: Path) -> None:
     def show(result: detector_pb2.Result) -> None:
         info = result.info
         detections = [
-            {"class": d.class_name, "score": d.score, "box": [d.box.x0, d.box.y0, d.box.x1, d.box.y1]}
+            {
+                "class": d.class_name,
+                "score": d.score,
+                "box": [d.box.x0, d.box.y0, d.box.x1, d.box.y1],
+                "polygon": list(zip(d.polygon[::2], d.polygon[1::2], strict=True)),
+            }
             for d in result.detections
         ]
         line = {"name": info.name, "width": info.width, "height": info.height, "bytes": info.size_bytes}
