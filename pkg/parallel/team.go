@@ -128,7 +128,7 @@ func (l *loop) call(worker, item int) {
 	l.body(worker, item)
 }
 
-// watch reports whether something comes true within the lingering time. Goroutines with real work run meanwhile.
+// watch reports whether something comes true within the lingering time. Goroutines and programs with real work run meanwhile.
 func watch(happened func() bool) bool {
 	const looks = 4096 // a few microseconds' worth
 	for start := time.Now(); time.Since(start) < linger; runtime.Gosched() {
@@ -137,6 +137,7 @@ func watch(happened func() bool) bool {
 				return true
 			}
 		}
+		yieldCore()
 	}
 	return happened()
 }

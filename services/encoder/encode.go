@@ -20,6 +20,9 @@ import (
 	sparsightv1 "github.com/sparsight/sparsight/proto/sparsight/v1"
 )
 
+// lonePixels take a few milliseconds to encode. Waking other cores for that costs more work than it saves time.
+const lonePixels = 2 << 20
+
 // Encode implements sparsightv1.EncoderServiceServer.
 func (s *Service) Encode(ctx context.Context, request *sparsightv1.EncodeRequest) (*sparsightv1.EncodeResponse, error) {
 	response, err := s.encode(ctx, request, inMemory(request.GetImage()))
@@ -77,6 +80,9 @@ func (s *Service) encode(ctx context.Context, request *sparsightv1.EncodeRequest
 	}
 	timer.ObserveDuration()
 	pixels := source.Size().X * source.Size().Y
+	if pixels <= lonePixels {
+		options.Threads = 1
+	}
 	if err := s.follow(ctx, request.GetAfterRequestId()); err != nil {
 		return nil, err
 	}
