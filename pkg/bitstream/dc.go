@@ -96,8 +96,8 @@ func (s *sheet) visitDC(channel uint, above *[3][3]dcCell, pair *[2][3]dcCell) b
 	const limit = lanewise.MaxQuantised
 	w, t, lanes := &s.walk, &s.coder.dcTaps[channel], &s.dcLanes[channel]
 	around := dcNeighbours{above, pair, channel}
-	up, corner, far, median := around.differences()
-	exact := w.inSteps(pair[0][channel].value+(t[0]*up+t[1]*corner+t[2]*far+t[3]*median)>>tapBits) + int64(lanes.leans[w.lane])
+	up, corner, far := around.differences()
+	exact := w.inSteps(pair[0][channel].value+(t[0]*up+t[1]*corner+t[2]*far+t[3]*median(up, corner))>>tapBits) + int64(lanes.leans[w.lane])
 	spread := w.inSteps(t[4]*around.sides()+t[5]*around.corners()+t[6]*(abs(up)+abs(far-up))) + t[9]*dcOne
 	if channel > 0 {
 		exact, spread = exact+w.foretold(channel), spread+t[7]*abs(w.errors[0])+t[8]*abs(w.errors[1])
@@ -156,14 +156,16 @@ type dcNeighbours struct {
 	channel uint
 }
 
-// differences returns how far from the left block's DC lie those above, above left and above right, and the median of
-// the left, the one above and their plane.
-func (n dcNeighbours) differences() (up, corner, far, median int64) {
+// differences returns how far from the left block's DC lie those above, above left and above right.
+func (n dcNeighbours) differences() (up, corner, far int64) {
 	left := n.pair[0][n.channel].value
-	up, corner = n.above[1][n.channel].value-left, n.above[0][n.channel].value-left
-	// This is up − corner, kept between 0 and up, with no branch to mispredict.
-	median = (up + (abs(up-corner)-abs(corner))*(up>>63|1)) >> 1
-	return up, corner, n.above[2][n.channel].value - left, median
+	return n.above[1][n.channel].value - left, n.above[0][n.channel].value - left, n.above[2][n.channel].value - left
+}
+
+// median is that of the left block's DC, the one above and their plane, less the left's.
+// It is up − corner, kept between 0 and up, with no branch to mispredict.
+func median(up, corner int64) int64 {
+	return (up + (abs(up-corner)-abs(corner))*(up>>63|1)) >> 1
 }
 
 func (n dcNeighbours) sides() int64 {
@@ -174,9 +176,9 @@ func (n dcNeighbours) corners() int64 {
 }
 
 func (w *dcWalk) teach(n dcNeighbours, dc, missed int64) {
-	up, corner, far, median := n.differences()
+	up, corner, far := n.differences()
 	w.tutor.learnDC(int(n.channel), w.lane, dcLesson{
-		[...]int64{w.inSteps(up), w.inSteps(corner), w.inSteps(far), w.inSteps(median)},
+		[...]int64{w.inSteps(up), w.inSteps(corner), w.inSteps(far), w.inSteps(median(up, corner))},
 		[...]int64{w.inSteps(n.sides()), w.inSteps(n.corners()), w.inSteps(abs(up) + abs(far-up)), abs(w.errors[0]), abs(w.errors[1]), dcOne},
 		dc*dcOne - w.inSteps(n.pair[0][n.channel].value) - w.foretold(n.channel), abs(missed), w.spread,
 	})

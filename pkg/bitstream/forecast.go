@@ -57,12 +57,14 @@ func (w *Writer) Survey(m *sampling.Measurements, l Layout) Census {
 		}
 	}
 	census := Census{blocks: float64(l.Blocks.X * l.Blocks.Y)}
-	for i := range kinds * lanewise.Rungs {
-		total := 0
-		for sums := w.valuesAt(i); len(sums) >= 8; sums = sums[8:] {
-			total += int(sums[0]) + int(sums[1]) + int(sums[2]) + int(sums[3]) + int(sums[4]) + int(sums[5]) + int(sums[6]) + int(sums[7])
+	for kind := range kinds {
+		var totals [lanewise.Rungs * lanewise.Lanes]float32
+		for first := 0; first < w.Lanes; first += lanewise.Lanes {
+			set.Total(lanewise.Lanes, totals[:], w.values[kind*sums+first:], w.Lanes)
 		}
-		census.above[i/lanewise.Rungs][i%lanewise.Rungs] = float64(total) / lanewise.RungUnit
+		for i, total := range totals {
+			census.above[kind][i/lanewise.Lanes] += float64(total) / lanewise.RungUnit
+		}
 	}
 	return census
 }

@@ -40,6 +40,7 @@ type sheet struct {
 
 	// The current measurement is in these groups. Its blocks are in active, the even lanes first.
 	groups, reaches []int32
+	leastReach      int32 // no group has less
 	active          [2][]uint16
 	places          [lanewise.Taps]int32
 	sizes, leans    []int16
@@ -83,6 +84,15 @@ func (s *sheet) open(l *Layout, levels []uint8) {
 	shift := s.coder.regionShift
 	for row := range l.Blocks.Y {
 		first, lane := s.coder.Region(l.Blocks, 0, row), row*s.Stride
+		if row&(1<<shift-1) != 0 { // in the same regions as the row above
+			for _, lanes := range [...][]uint8{s.levels, s.grades} {
+				copy(lanes[lane:], lanes[lane-s.Stride:lane])
+			}
+			for _, lanes := range [...][]int16{s.ratios, s.limits, s.inverses} {
+				copy(lanes[lane:], lanes[lane-s.Stride:lane])
+			}
+			continue
+		}
 		for col := range l.Blocks.X {
 			region, i := first+col>>shift, lane+col
 			grade := l.grade(region) % Grades
@@ -111,14 +121,14 @@ func (s *sheet) plane(channel, k int) []int16 { return s.planes[s.first[channel]
 
 func (s *sheet) blank() []int16 { return s.planes[s.margin:][:s.Lanes] }
 
-// locate finds taps in the planes.
+// locate finds taps in the planes. Those that have none get the blank one.
 func (s *sheet) locate(places []int32, taps []tap) {
-	for i, t := range taps {
-		place := s.margin
-		if c := t.channel % 3; t.k > 0 && int(t.k) < s.depth[c] {
-			place = s.first[c] + int(t.k)*s.pitch + int(t.dy)*s.Stride + int(t.dx)
-		}
-		places[i] = int32(place)
+	places, margin, pitch, stride := places[:len(taps)], s.margin, s.pitch, s.Stride
+	for i := range taps {
+		t := &taps[i]
+		k := int(t.k)
+		exists := (-k & (k - s.depth[t.channel])) >> 31
+		places[i] = int32(margin + exists&(s.first[t.channel]+k*pitch+int(t.dy)*stride+int(t.dx)-margin))
 	}
 }
 
@@ -128,22 +138,27 @@ func (s *sheet) reach(counts []int16) int {
 	for first := 0; first < len(counts); first += lanewise.GroupLanes {
 		s.groups, s.reaches = append(s.groups, int32(first)), append(s.reaches, greatest((*[lanewise.GroupLanes]int16)(counts[first:])))
 	}
+	s.leastReach = slices.Min(s.reaches)
 	return int(slices.Max(s.reaches))
 }
 
 func greatest(counts *[lanewise.GroupLanes]int16) int32 {
-	var a, b int32
-	for i := 0; i < len(counts); i += 2 {
-		a, b = max(a, int32(counts[i])), max(b, int32(counts[i+1]))
+	var most int32
+	for i := 0; i < len(counts); i += 8 {
+		c := (*[8]int16)(counts[i:])
+		most = max(most, max(max(max(int32(c[0]), int32(c[1])), max(int32(c[2]), int32(c[3]))), max(max(int32(c[4]), int32(c[5])), max(int32(c[6]), int32(c[7])))))
 	}
-	return max(a, b)
+	return most
 }
 
 // narrow drops the groups that do not have the k-th measurement.
 func (s *sheet) narrow(k int) {
-	n, groups := 0, s.groups[:len(s.reaches)]
-	for i, reach := range s.reaches {
-		groups[n], s.reaches[n] = groups[i], reach
+	if int32(k) < s.leastReach {
+		return
+	}
+	n, groups, reaches := 0, s.groups[:len(s.reaches)], s.reaches
+	for i, reach := range reaches {
+		groups[n], reaches[n] = groups[i], reach
 		n += int(uint32(int32(k)-reach) >> 31)
 	}
 	s.groups, s.reaches = groups[:n], s.reaches[:n]

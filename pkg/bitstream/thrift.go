@@ -65,28 +65,28 @@ func (w *Writer) quantise(m *sampling.Measurements, channel int) {
 	}
 }
 
-// pulls holds, for the residuals from −4 to 3, how far past the next one nearer to zero an exact value must lie to be
+// pulls holds a byte for each residual from −4 to 3: how far past the next one nearer to zero an exact value must lie to be
 // worth the difference in bits, in dcOnes.
-type pulls [8]uint8
+type pulls uint64
+
+const pulled = 4
 
 func newPulls(shares []share) (p pulls) {
 	eighths := func(residual int) int { return -octaves(int(shares[zigzag(residual)].size())) }
-	for i := range p {
-		if residual := i - len(p)/2; residual != 0 {
+	for residual := -pulled; residual < pulled; residual++ {
+		if residual != 0 {
 			saved := eighths(residual) - eighths(residual-residual/abs(residual))
-			p[i] = uint8(min(max(dcOne/2+bitWorth*saved/16, dcOne/2), 2*dcOne))
+			p |= pulls(min(max(dcOne/2+bitWorth*saved/16, dcOne/2), 2*dcOne)) << (8 * (residual + pulled))
 		}
 	}
 	return p
 }
 
 // residual rounds how far a DC lies from its prediction, given in dcOnes, and moves it a step nearer if that pays.
-func (p *pulls) residual(exact int64) int64 {
-	nearest := (exact + dcOne/2) >> dcShift
-	if i := uint64(nearest + int64(len(p)/2)); i < uint64(len(p)) {
-		negative := exact >> 63
-		past := (exact - nearest*dcOne) ^ negative - negative + dcOne
-		return nearest + ((past-int64(p[i]))>>63 ^ negative - negative)
-	}
-	return nearest
+func (p pulls) residual(exact int64) int64 {
+	nearest, negative := (exact+dcOne/2)>>dcShift, exact>>63
+	// Other residuals shift every byte out, and so stay as they are with no branch to mispredict.
+	pull := uint8(p >> uint64(8*(nearest+pulled)))
+	past := (exact - nearest*dcOne) ^ negative - negative + dcOne
+	return nearest + ((past-int64(pull))>>63 ^ negative - negative)
 }

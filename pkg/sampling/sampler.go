@@ -91,25 +91,27 @@ func (s Sampler) score(grey square) float32 {
 	}
 }
 
-// histograms counts the grey levels of several blocks. Neighbouring pixels often share a level, and would wait for
-// each other's counts, so the blocks take turns.
-type histograms [256 * lanewise.Lanes]int32
+// histograms counts the grey levels of several blocks: level g of block b at g*Lanes+b.
+type histograms struct {
+	counts  [256 * lanewise.Lanes]int32
+	scratch [lanewise.Lanes * lanewise.Lanes]int32
+}
 
 // entropies is equation 1 for each block of the strip, as log₂n − Σ c·log₂c / n.
 func (s *Scratch) entropies(dst []float32, side int) {
-	const lanes, apart = lanewise.Lanes, 16
+	const lanes = lanewise.Lanes
 	if s.histograms == nil {
 		s.histograms = new(histograms)
 	}
-	set, h := lanewise.Best(), s.histograms
-	s.grey = resized(s.grey, (lanes+1)*side)
+	set, h := lanewise.Best(), &s.histograms.counts
+	s.grey = resized(s.grey, 3*lanes*side)
 	for y := range side {
-		s.fetchNext(y, side)
-		set.Grey(s.width, s.grey, s.row(y))
-		if side == apart {
-			h.addUsual((*[(lanes + 1) * apart]byte)(s.grey))
+		if side == lanes {
+			s.tally(y)
 			continue
 		}
+		s.fetchNext(y, side)
+		set.Grey(s.width, s.grey, s.row(y))
 		for x := range side {
 			for i := range dst {
 				h[int(s.grey[i*side+x])*lanes+i]++
@@ -125,25 +127,16 @@ func (s *Scratch) entropies(dst []float32, side int) {
 	}
 }
 
-// addUsual counts a row of 16 blocks of 16 pixels. Written out, it takes half the time.
-func (h *histograms) addUsual(row *[17 * 16]byte) {
-	for x := range 16 {
-		g := (*[256]byte)(row[x:])
-		h[16*int(g[0])]++
-		h[16*int(g[16])+1]++
-		h[16*int(g[32])+2]++
-		h[16*int(g[48])+3]++
-		h[16*int(g[64])+4]++
-		h[16*int(g[80])+5]++
-		h[16*int(g[96])+6]++
-		h[16*int(g[112])+7]++
-		h[16*int(g[128])+8]++
-		h[16*int(g[144])+9]++
-		h[16*int(g[160])+10]++
-		h[16*int(g[176])+11]++
-		h[16*int(g[192])+12]++
-		h[16*int(g[208])+13]++
-		h[16*int(g[224])+14]++
-		h[16*int(g[240])+15]++
+// tally counts a row of a strip of blocks of the usual size.
+func (s *Scratch) tally(y int) {
+	row, next := s.row(y), s.row(y)
+	if 3*s.width < len(s.grey) {
+		// The kernel reads a whole strip. The blocks that this one lacks are ignored.
+		copy(s.grey, row[:3*s.width])
+		row = s.grey
 	}
+	if y < s.next.Height && s.next.Width >= lanewise.Lanes {
+		next = s.next.Pix[y*s.next.Stride:]
+	}
+	lanewise.Best().Tally(lanewise.Lanes, &s.histograms.counts, s.histograms.scratch[:], row, next)
 }

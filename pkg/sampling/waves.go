@@ -67,7 +67,12 @@ func (w *waves) transform(m *Measurements, s *Scratch, lane int, needed [3]int) 
 		s.fetchNext(v, down)
 		// The kernels always write one wave. Where that is not wanted, it goes to the first plane, which comes last.
 		v = down - 1 - v
-		set.LumaWaves(blocks, s.pixels, s.floats[v*3*channel:], &w.colour, dst, &s.places[0][v], int(w.extents[needed[0]][v]))
+		src, lumas := s.floats[v*3*channel:], int(w.extents[needed[0]][v])
+		if w.extents[max(needed[1], needed[2])][v] == 0 {
+			set.LoneLumaWaves(blocks, src, &w.colour, dst, &s.places[0][v], lumas)
+			continue
+		}
+		set.LumaWaves(blocks, s.pixels, src, &w.colour, dst, &s.places[0][v], lumas)
 		for c := 1; c < 3; c++ {
 			if across := w.extents[needed[c]][v]; across > 0 {
 				set.RowWaves(blocks, s.pixels[(c-1)*channel:], dst, &s.places[c][v], int(across))

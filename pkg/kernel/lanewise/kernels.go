@@ -71,6 +71,293 @@ func greyPortable(n int, dst []byte, rgb []byte) {
 	}
 }
 
+// Tally counts the levels that Grey would give a row of Lanes blocks, each Lanes wide: level g of block b in counts[g*Lanes+b].
+// A lane is a column of every block. It spoils scratch, and asks the cache for as many pixels from next.
+func (s Set) Tally(n int, counts *[4096]int32, scratch []int32, rgb []byte, next []byte) {
+	last := lastLane(n)
+	_ = scratch[last+240]
+	_ = rgb[last*3+722]
+	_ = next[last]
+	s.tally(n, counts, scratch, rgb, next)
+}
+
+func tallyPortable(n int, counts *[4096]int32, scratch []int32, rgb []byte, next []byte) {
+	for i := range n {
+		v0 := float32(0.5)
+		v1 := rgb[i*3]
+		v2 := float32(v1)
+		v3 := rgb[i*3+1]
+		v4 := float32(v3)
+		v5 := rgb[i*3+2]
+		v6 := float32(v5)
+		v7 := float32(0.30078125)
+		v8 := v0 + v2*v7
+		v9 := float32(0.5859375)
+		v10 := v8 + v4*v9
+		v11 := float32(0.11328125)
+		v12 := v10 + v6*v11
+		v13 := int32(v12)
+		v14 := v13 << 4
+		scratch[i] = v14
+		v16 := float32(0.5)
+		v17 := rgb[i*3+48]
+		v18 := float32(v17)
+		v19 := rgb[i*3+49]
+		v20 := float32(v19)
+		v21 := rgb[i*3+50]
+		v22 := float32(v21)
+		v23 := float32(0.30078125)
+		v24 := v16 + v18*v23
+		v25 := float32(0.5859375)
+		v26 := v24 + v20*v25
+		v27 := float32(0.11328125)
+		v28 := v26 + v22*v27
+		v29 := int32(v28)
+		v30 := v29 << 4
+		scratch[i+16] = v30
+		v32 := float32(0.5)
+		v33 := rgb[i*3+96]
+		v34 := float32(v33)
+		v35 := rgb[i*3+97]
+		v36 := float32(v35)
+		v37 := rgb[i*3+98]
+		v38 := float32(v37)
+		v39 := float32(0.30078125)
+		v40 := v32 + v34*v39
+		v41 := float32(0.5859375)
+		v42 := v40 + v36*v41
+		v43 := float32(0.11328125)
+		v44 := v42 + v38*v43
+		v45 := int32(v44)
+		v46 := v45 << 4
+		scratch[i+32] = v46
+		v48 := float32(0.5)
+		v49 := rgb[i*3+144]
+		v50 := float32(v49)
+		v51 := rgb[i*3+145]
+		v52 := float32(v51)
+		v53 := rgb[i*3+146]
+		v54 := float32(v53)
+		v55 := float32(0.30078125)
+		v56 := v48 + v50*v55
+		v57 := float32(0.5859375)
+		v58 := v56 + v52*v57
+		v59 := float32(0.11328125)
+		v60 := v58 + v54*v59
+		v61 := int32(v60)
+		v62 := v61 << 4
+		scratch[i+48] = v62
+		v64 := float32(0.5)
+		v65 := rgb[i*3+192]
+		v66 := float32(v65)
+		v67 := rgb[i*3+193]
+		v68 := float32(v67)
+		v69 := rgb[i*3+194]
+		v70 := float32(v69)
+		v71 := float32(0.30078125)
+		v72 := v64 + v66*v71
+		v73 := float32(0.5859375)
+		v74 := v72 + v68*v73
+		v75 := float32(0.11328125)
+		v76 := v74 + v70*v75
+		v77 := int32(v76)
+		v78 := v77 << 4
+		scratch[i+64] = v78
+		v80 := float32(0.5)
+		v81 := rgb[i*3+240]
+		v82 := float32(v81)
+		v83 := rgb[i*3+241]
+		v84 := float32(v83)
+		v85 := rgb[i*3+242]
+		v86 := float32(v85)
+		v87 := float32(0.30078125)
+		v88 := v80 + v82*v87
+		v89 := float32(0.5859375)
+		v90 := v88 + v84*v89
+		v91 := float32(0.11328125)
+		v92 := v90 + v86*v91
+		v93 := int32(v92)
+		v94 := v93 << 4
+		scratch[i+80] = v94
+		v96 := float32(0.5)
+		v97 := rgb[i*3+288]
+		v98 := float32(v97)
+		v99 := rgb[i*3+289]
+		v100 := float32(v99)
+		v101 := rgb[i*3+290]
+		v102 := float32(v101)
+		v103 := float32(0.30078125)
+		v104 := v96 + v98*v103
+		v105 := float32(0.5859375)
+		v106 := v104 + v100*v105
+		v107 := float32(0.11328125)
+		v108 := v106 + v102*v107
+		v109 := int32(v108)
+		v110 := v109 << 4
+		scratch[i+96] = v110
+		v112 := float32(0.5)
+		v113 := rgb[i*3+336]
+		v114 := float32(v113)
+		v115 := rgb[i*3+337]
+		v116 := float32(v115)
+		v117 := rgb[i*3+338]
+		v118 := float32(v117)
+		v119 := float32(0.30078125)
+		v120 := v112 + v114*v119
+		v121 := float32(0.5859375)
+		v122 := v120 + v116*v121
+		v123 := float32(0.11328125)
+		v124 := v122 + v118*v123
+		v125 := int32(v124)
+		v126 := v125 << 4
+		scratch[i+112] = v126
+		v128 := float32(0.5)
+		v129 := rgb[i*3+384]
+		v130 := float32(v129)
+		v131 := rgb[i*3+385]
+		v132 := float32(v131)
+		v133 := rgb[i*3+386]
+		v134 := float32(v133)
+		v135 := float32(0.30078125)
+		v136 := v128 + v130*v135
+		v137 := float32(0.5859375)
+		v138 := v136 + v132*v137
+		v139 := float32(0.11328125)
+		v140 := v138 + v134*v139
+		v141 := int32(v140)
+		v142 := v141 << 4
+		scratch[i+128] = v142
+		counts[scratch[i]+0]++
+		v145 := float32(0.5)
+		v146 := rgb[i*3+432]
+		v147 := float32(v146)
+		v148 := rgb[i*3+433]
+		v149 := float32(v148)
+		v150 := rgb[i*3+434]
+		v151 := float32(v150)
+		v152 := float32(0.30078125)
+		v153 := v145 + v147*v152
+		v154 := float32(0.5859375)
+		v155 := v153 + v149*v154
+		v156 := float32(0.11328125)
+		v157 := v155 + v151*v156
+		v158 := int32(v157)
+		v159 := v158 << 4
+		scratch[i+144] = v159
+		counts[scratch[i+16]+1]++
+		v162 := float32(0.5)
+		v163 := rgb[i*3+480]
+		v164 := float32(v163)
+		v165 := rgb[i*3+481]
+		v166 := float32(v165)
+		v167 := rgb[i*3+482]
+		v168 := float32(v167)
+		v169 := float32(0.30078125)
+		v170 := v162 + v164*v169
+		v171 := float32(0.5859375)
+		v172 := v170 + v166*v171
+		v173 := float32(0.11328125)
+		v174 := v172 + v168*v173
+		v175 := int32(v174)
+		v176 := v175 << 4
+		scratch[i+160] = v176
+		counts[scratch[i+32]+2]++
+		v179 := float32(0.5)
+		v180 := rgb[i*3+528]
+		v181 := float32(v180)
+		v182 := rgb[i*3+529]
+		v183 := float32(v182)
+		v184 := rgb[i*3+530]
+		v185 := float32(v184)
+		v186 := float32(0.30078125)
+		v187 := v179 + v181*v186
+		v188 := float32(0.5859375)
+		v189 := v187 + v183*v188
+		v190 := float32(0.11328125)
+		v191 := v189 + v185*v190
+		v192 := int32(v191)
+		v193 := v192 << 4
+		scratch[i+176] = v193
+		counts[scratch[i+48]+3]++
+		v196 := float32(0.5)
+		v197 := rgb[i*3+576]
+		v198 := float32(v197)
+		v199 := rgb[i*3+577]
+		v200 := float32(v199)
+		v201 := rgb[i*3+578]
+		v202 := float32(v201)
+		v203 := float32(0.30078125)
+		v204 := v196 + v198*v203
+		v205 := float32(0.5859375)
+		v206 := v204 + v200*v205
+		v207 := float32(0.11328125)
+		v208 := v206 + v202*v207
+		v209 := int32(v208)
+		v210 := v209 << 4
+		scratch[i+192] = v210
+		counts[scratch[i+64]+4]++
+		v213 := float32(0.5)
+		v214 := rgb[i*3+624]
+		v215 := float32(v214)
+		v216 := rgb[i*3+625]
+		v217 := float32(v216)
+		v218 := rgb[i*3+626]
+		v219 := float32(v218)
+		v220 := float32(0.30078125)
+		v221 := v213 + v215*v220
+		v222 := float32(0.5859375)
+		v223 := v221 + v217*v222
+		v224 := float32(0.11328125)
+		v225 := v223 + v219*v224
+		v226 := int32(v225)
+		v227 := v226 << 4
+		scratch[i+208] = v227
+		counts[scratch[i+80]+5]++
+		v230 := float32(0.5)
+		v231 := rgb[i*3+672]
+		v232 := float32(v231)
+		v233 := rgb[i*3+673]
+		v234 := float32(v233)
+		v235 := rgb[i*3+674]
+		v236 := float32(v235)
+		v237 := float32(0.30078125)
+		v238 := v230 + v232*v237
+		v239 := float32(0.5859375)
+		v240 := v238 + v234*v239
+		v241 := float32(0.11328125)
+		v242 := v240 + v236*v241
+		v243 := int32(v242)
+		v244 := v243 << 4
+		scratch[i+224] = v244
+		counts[scratch[i+96]+6]++
+		v247 := float32(0.5)
+		v248 := rgb[i*3+720]
+		v249 := float32(v248)
+		v250 := rgb[i*3+721]
+		v251 := float32(v250)
+		v252 := rgb[i*3+722]
+		v253 := float32(v252)
+		v254 := float32(0.30078125)
+		v255 := v247 + v249*v254
+		v256 := float32(0.5859375)
+		v257 := v255 + v251*v256
+		v258 := float32(0.11328125)
+		v259 := v257 + v253*v258
+		v260 := int32(v259)
+		v261 := v260 << 4
+		scratch[i+240] = v261
+		counts[scratch[i+112]+7]++
+		counts[scratch[i+128]+8]++
+		counts[scratch[i+144]+9]++
+		counts[scratch[i+160]+10]++
+		counts[scratch[i+176]+11]++
+		counts[scratch[i+192]+12]++
+		counts[scratch[i+208]+13]++
+		counts[scratch[i+224]+14]++
+		counts[scratch[i+240]+15]++
+	}
+}
+
 // Concentration adds c·log₂c to each lane's sum, for each of its Bins counts, and clears them. The b-th is at counts[b*Lanes].
 // The logarithm is within 2e-5, and exact for a power of two.
 func (s Set) Concentration(n int, sums []float32, counts []int32) {
@@ -2251,6 +2538,427 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 	}
 }
 
+// LoneLumaWaves is LumaWaves without the other channels.
+func (s Set) LoneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+	last := lastLane(n)
+	requireSmall(waves)
+	_ = src[last*48+47]
+	_ = dst[last+furthest(places[:])]
+	s.loneLumaWaves(n, src, matrix, dst, places, waves)
+}
+
+func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+	for i := range n {
+		v0 := src[i*48]
+		v1 := src[i*48+1]
+		v2 := src[i*48+2]
+		v3 := src[i*48+3]
+		v4 := src[i*48+4]
+		v5 := src[i*48+5]
+		v6 := src[i*48+6]
+		v7 := src[i*48+7]
+		v8 := src[i*48+8]
+		v9 := src[i*48+9]
+		v10 := src[i*48+10]
+		v11 := src[i*48+11]
+		v12 := matrix[0]
+		v13 := float32(v0 * v12)
+		v14 := matrix[1]
+		v15 := v13 + v1*v14
+		v16 := matrix[2]
+		v17 := v15 + v2*v16
+		v18 := matrix[0]
+		v19 := float32(v3 * v18)
+		v20 := matrix[1]
+		v21 := v19 + v4*v20
+		v22 := matrix[2]
+		v23 := v21 + v5*v22
+		v24 := matrix[0]
+		v25 := float32(v6 * v24)
+		v26 := matrix[1]
+		v27 := v25 + v7*v26
+		v28 := matrix[2]
+		v29 := v27 + v8*v28
+		v30 := matrix[0]
+		v31 := float32(v9 * v30)
+		v32 := matrix[1]
+		v33 := v31 + v10*v32
+		v34 := matrix[2]
+		v35 := v33 + v11*v34
+		v36 := src[i*48+36]
+		v37 := src[i*48+37]
+		v38 := src[i*48+38]
+		v39 := src[i*48+39]
+		v40 := src[i*48+40]
+		v41 := src[i*48+41]
+		v42 := src[i*48+42]
+		v43 := src[i*48+43]
+		v44 := src[i*48+44]
+		v45 := src[i*48+45]
+		v46 := src[i*48+46]
+		v47 := src[i*48+47]
+		v48 := matrix[0]
+		v49 := float32(v36 * v48)
+		v50 := matrix[1]
+		v51 := v49 + v37*v50
+		v52 := matrix[2]
+		v53 := v51 + v38*v52
+		v54 := matrix[0]
+		v55 := float32(v39 * v54)
+		v56 := matrix[1]
+		v57 := v55 + v40*v56
+		v58 := matrix[2]
+		v59 := v57 + v41*v58
+		v60 := matrix[0]
+		v61 := float32(v42 * v60)
+		v62 := matrix[1]
+		v63 := v61 + v43*v62
+		v64 := matrix[2]
+		v65 := v63 + v44*v64
+		v66 := matrix[0]
+		v67 := float32(v45 * v66)
+		v68 := matrix[1]
+		v69 := v67 + v46*v68
+		v70 := matrix[2]
+		v71 := v69 + v47*v70
+		v72 := v17 + v71
+		v73 := v17 - v71
+		v74 := v23 + v65
+		v75 := v23 - v65
+		v76 := v29 + v59
+		v77 := v29 - v59
+		v78 := v35 + v53
+		v79 := v35 - v53
+		v80 := src[i*48+12]
+		v81 := src[i*48+13]
+		v82 := src[i*48+14]
+		v83 := src[i*48+15]
+		v84 := src[i*48+16]
+		v85 := src[i*48+17]
+		v86 := src[i*48+18]
+		v87 := src[i*48+19]
+		v88 := src[i*48+20]
+		v89 := src[i*48+21]
+		v90 := src[i*48+22]
+		v91 := src[i*48+23]
+		v92 := matrix[0]
+		v93 := float32(v80 * v92)
+		v94 := matrix[1]
+		v95 := v93 + v81*v94
+		v96 := matrix[2]
+		v97 := v95 + v82*v96
+		v98 := matrix[0]
+		v99 := float32(v83 * v98)
+		v100 := matrix[1]
+		v101 := v99 + v84*v100
+		v102 := matrix[2]
+		v103 := v101 + v85*v102
+		v104 := matrix[0]
+		v105 := float32(v86 * v104)
+		v106 := matrix[1]
+		v107 := v105 + v87*v106
+		v108 := matrix[2]
+		v109 := v107 + v88*v108
+		v110 := matrix[0]
+		v111 := float32(v89 * v110)
+		v112 := matrix[1]
+		v113 := v111 + v90*v112
+		v114 := matrix[2]
+		v115 := v113 + v91*v114
+		v116 := src[i*48+24]
+		v117 := src[i*48+25]
+		v118 := src[i*48+26]
+		v119 := src[i*48+27]
+		v120 := src[i*48+28]
+		v121 := src[i*48+29]
+		v122 := src[i*48+30]
+		v123 := src[i*48+31]
+		v124 := src[i*48+32]
+		v125 := src[i*48+33]
+		v126 := src[i*48+34]
+		v127 := src[i*48+35]
+		v128 := matrix[0]
+		v129 := float32(v116 * v128)
+		v130 := matrix[1]
+		v131 := v129 + v117*v130
+		v132 := matrix[2]
+		v133 := v131 + v118*v132
+		v134 := matrix[0]
+		v135 := float32(v119 * v134)
+		v136 := matrix[1]
+		v137 := v135 + v120*v136
+		v138 := matrix[2]
+		v139 := v137 + v121*v138
+		v140 := matrix[0]
+		v141 := float32(v122 * v140)
+		v142 := matrix[1]
+		v143 := v141 + v123*v142
+		v144 := matrix[2]
+		v145 := v143 + v124*v144
+		v146 := matrix[0]
+		v147 := float32(v125 * v146)
+		v148 := matrix[1]
+		v149 := v147 + v126*v148
+		v150 := matrix[2]
+		v151 := v149 + v127*v150
+		v152 := v97 + v151
+		v153 := v97 - v151
+		v154 := v103 + v145
+		v155 := v103 - v145
+		v156 := v109 + v139
+		v157 := v109 - v139
+		v158 := v115 + v133
+		v159 := v115 - v133
+		v160 := v72 + v158
+		v161 := v72 - v158
+		v162 := v74 + v156
+		v163 := v74 - v156
+		v164 := v76 + v154
+		v165 := v76 - v154
+		v166 := v78 + v152
+		v167 := v78 - v152
+		v168 := v160 + v166
+		v169 := v160 - v166
+		v170 := v162 + v164
+		v171 := v162 - v164
+		v172 := v168 + v170
+		v173 := v168 - v170
+		v174 := float32(0.25)
+		v175 := float32(v172 * v174)
+		dst[i+int(places[0])] = v175
+		if waves <= 1 {
+			continue
+		}
+		v178 := float32(0.35185093)
+		v179 := float32(v73 * v178)
+		v180 := float32(0.3383295)
+		v181 := v179 + v75*v180
+		v182 := float32(0.31180626)
+		v183 := v181 + v77*v182
+		v184 := float32(0.27330047)
+		v185 := v183 + v79*v184
+		v186 := float32(0.22429189)
+		v187 := v185 + v153*v186
+		v188 := float32(0.16666391)
+		v189 := v187 + v155*v188
+		v190 := float32(0.10263113)
+		v191 := v189 + v157*v190
+		v192 := float32(0.034654293)
+		v193 := v191 + v159*v192
+		dst[i+int(places[1])] = v193
+		if waves <= 2 {
+			continue
+		}
+		v196 := float32(0.34675997)
+		v197 := float32(v161 * v196)
+		v198 := float32(0.2939689)
+		v199 := v197 + v163*v198
+		v200 := float32(0.19642374)
+		v201 := v199 + v165*v200
+		v202 := float32(0.068974845)
+		v203 := v201 + v167*v202
+		dst[i+int(places[2])] = v203
+		if waves <= 3 {
+			continue
+		}
+		v206 := float32(0.3383295)
+		v207 := float32(v73 * v206)
+		v208 := float32(0.22429189)
+		v209 := v207 + v75*v208
+		v210 := float32(0.034654293)
+		v211 := v209 + v77*v210
+		v212 := float32(-0.16666391)
+		v213 := v211 + v79*v212
+		v214 := float32(-0.31180626)
+		v215 := v213 + v153*v214
+		v216 := float32(-0.35185093)
+		v217 := v215 + v155*v216
+		v218 := float32(-0.27330047)
+		v219 := v217 + v157*v218
+		v220 := float32(-0.10263113)
+		v221 := v219 + v159*v220
+		dst[i+int(places[3])] = v221
+		if waves <= 4 {
+			continue
+		}
+		v224 := float32(0.32664075)
+		v225 := float32(v169 * v224)
+		v226 := float32(0.13529903)
+		v227 := v225 + v171*v226
+		dst[i+int(places[4])] = v227
+		if waves <= 5 {
+			continue
+		}
+		v230 := float32(0.31180626)
+		v231 := float32(v73 * v230)
+		v232 := float32(0.034654293)
+		v233 := v231 + v75*v232
+		v234 := float32(-0.27330047)
+		v235 := v233 + v77*v234
+		v236 := float32(-0.3383295)
+		v237 := v235 + v79*v236
+		v238 := float32(-0.10263113)
+		v239 := v237 + v153*v238
+		v240 := float32(0.22429189)
+		v241 := v239 + v155*v240
+		v242 := float32(0.35185093)
+		v243 := v241 + v157*v242
+		v244 := float32(0.16666391)
+		v245 := v243 + v159*v244
+		dst[i+int(places[5])] = v245
+		if waves <= 6 {
+			continue
+		}
+		v248 := float32(0.2939689)
+		v249 := float32(v161 * v248)
+		v250 := float32(-0.068974845)
+		v251 := v249 + v163*v250
+		v252 := float32(-0.34675997)
+		v253 := v251 + v165*v252
+		v254 := float32(-0.19642374)
+		v255 := v253 + v167*v254
+		dst[i+int(places[6])] = v255
+		if waves <= 7 {
+			continue
+		}
+		v258 := float32(0.27330047)
+		v259 := float32(v73 * v258)
+		v260 := float32(-0.16666391)
+		v261 := v259 + v75*v260
+		v262 := float32(-0.3383295)
+		v263 := v261 + v77*v262
+		v264 := float32(0.034654293)
+		v265 := v263 + v79*v264
+		v266 := float32(0.35185093)
+		v267 := v265 + v153*v266
+		v268 := float32(0.10263113)
+		v269 := v267 + v155*v268
+		v270 := float32(-0.31180626)
+		v271 := v269 + v157*v270
+		v272 := float32(-0.22429189)
+		v273 := v271 + v159*v272
+		dst[i+int(places[7])] = v273
+		if waves <= 8 {
+			continue
+		}
+		v276 := float32(0.25)
+		v277 := float32(v173 * v276)
+		dst[i+int(places[8])] = v277
+		if waves <= 9 {
+			continue
+		}
+		v280 := float32(0.22429189)
+		v281 := float32(v73 * v280)
+		v282 := float32(-0.31180626)
+		v283 := v281 + v75*v282
+		v284 := float32(-0.10263113)
+		v285 := v283 + v77*v284
+		v286 := float32(0.35185093)
+		v287 := v285 + v79*v286
+		v288 := float32(-0.034654293)
+		v289 := v287 + v153*v288
+		v290 := float32(-0.3383295)
+		v291 := v289 + v155*v290
+		v292 := float32(0.16666391)
+		v293 := v291 + v157*v292
+		v294 := float32(0.27330047)
+		v295 := v293 + v159*v294
+		dst[i+int(places[9])] = v295
+		if waves <= 10 {
+			continue
+		}
+		v298 := float32(0.19642374)
+		v299 := float32(v161 * v298)
+		v300 := float32(-0.34675997)
+		v301 := v299 + v163*v300
+		v302 := float32(0.068974845)
+		v303 := v301 + v165*v302
+		v304 := float32(0.2939689)
+		v305 := v303 + v167*v304
+		dst[i+int(places[10])] = v305
+		if waves <= 11 {
+			continue
+		}
+		v308 := float32(0.16666391)
+		v309 := float32(v73 * v308)
+		v310 := float32(-0.35185093)
+		v311 := v309 + v75*v310
+		v312 := float32(0.22429189)
+		v313 := v311 + v77*v312
+		v314 := float32(0.10263113)
+		v315 := v313 + v79*v314
+		v316 := float32(-0.3383295)
+		v317 := v315 + v153*v316
+		v318 := float32(0.27330047)
+		v319 := v317 + v155*v318
+		v320 := float32(0.034654293)
+		v321 := v319 + v157*v320
+		v322 := float32(-0.31180626)
+		v323 := v321 + v159*v322
+		dst[i+int(places[11])] = v323
+		if waves <= 12 {
+			continue
+		}
+		v326 := float32(0.13529903)
+		v327 := float32(v169 * v326)
+		v328 := float32(-0.32664075)
+		v329 := v327 + v171*v328
+		dst[i+int(places[12])] = v329
+		if waves <= 13 {
+			continue
+		}
+		v332 := float32(0.10263113)
+		v333 := float32(v73 * v332)
+		v334 := float32(-0.27330047)
+		v335 := v333 + v75*v334
+		v336 := float32(0.35185093)
+		v337 := v335 + v77*v336
+		v338 := float32(-0.31180626)
+		v339 := v337 + v79*v338
+		v340 := float32(0.16666391)
+		v341 := v339 + v153*v340
+		v342 := float32(0.034654293)
+		v343 := v341 + v155*v342
+		v344 := float32(-0.22429189)
+		v345 := v343 + v157*v344
+		v346 := float32(0.3383295)
+		v347 := v345 + v159*v346
+		dst[i+int(places[13])] = v347
+		if waves <= 14 {
+			continue
+		}
+		v350 := float32(0.068974845)
+		v351 := float32(v161 * v350)
+		v352 := float32(-0.19642374)
+		v353 := v351 + v163*v352
+		v354 := float32(0.2939689)
+		v355 := v353 + v165*v354
+		v356 := float32(-0.34675997)
+		v357 := v355 + v167*v356
+		dst[i+int(places[14])] = v357
+		if waves <= 15 {
+			continue
+		}
+		v360 := float32(0.034654293)
+		v361 := float32(v73 * v360)
+		v362 := float32(-0.10263113)
+		v363 := v361 + v75*v362
+		v364 := float32(0.16666391)
+		v365 := v363 + v77*v364
+		v366 := float32(-0.22429189)
+		v367 := v365 + v79*v366
+		v368 := float32(0.27330047)
+		v369 := v367 + v153*v368
+		v370 := float32(-0.31180626)
+		v371 := v369 + v155*v370
+		v372 := float32(0.3383295)
+		v373 := v371 + v157*v372
+		v374 := float32(-0.35185093)
+		v375 := v373 + v159*v374
+		dst[i+int(places[15])] = v375
+	}
+}
+
 // Fetch asks the cache for four bytes a lane, and does not wait for them.
 func (s Set) Fetch(n int, src []byte) {
 	last := lastLane(n)
@@ -2354,6 +3062,60 @@ func censusPortable(groups []int32, sums []int16, pitch int, values []float32, i
 			v71 := saturatingSum(v69, v70)
 			sums[i+7*pitch] = v71
 		}
+	}
+}
+
+// Total adds each lane's r-th sum from Census, at sums[r*pitch], to totals[r*Lanes].
+func (s Set) Total(n int, totals []float32, sums []int16, pitch int) {
+	last := lastLane(n)
+	requireSmall(pitch)
+	_ = totals[last+112]
+	_ = sums[last+7*pitch]
+	s.total(n, totals, sums, pitch)
+}
+
+func totalPortable(n int, totals []float32, sums []int16, pitch int) {
+	for i := range n {
+		v0 := sums[i]
+		v1 := float32(v0)
+		v2 := totals[i]
+		v3 := v1 + v2
+		totals[i] = v3
+		v5 := sums[i+pitch]
+		v6 := float32(v5)
+		v7 := totals[i+16]
+		v8 := v6 + v7
+		totals[i+16] = v8
+		v10 := sums[i+2*pitch]
+		v11 := float32(v10)
+		v12 := totals[i+32]
+		v13 := v11 + v12
+		totals[i+32] = v13
+		v15 := sums[i+3*pitch]
+		v16 := float32(v15)
+		v17 := totals[i+48]
+		v18 := v16 + v17
+		totals[i+48] = v18
+		v20 := sums[i+4*pitch]
+		v21 := float32(v20)
+		v22 := totals[i+64]
+		v23 := v21 + v22
+		totals[i+64] = v23
+		v25 := sums[i+5*pitch]
+		v26 := float32(v25)
+		v27 := totals[i+80]
+		v28 := v26 + v27
+		totals[i+80] = v28
+		v30 := sums[i+6*pitch]
+		v31 := float32(v30)
+		v32 := totals[i+96]
+		v33 := v31 + v32
+		totals[i+96] = v33
+		v35 := sums[i+7*pitch]
+		v36 := float32(v35)
+		v37 := totals[i+112]
+		v38 := v36 + v37
+		totals[i+112] = v38
 	}
 }
 

@@ -8,6 +8,9 @@ package lanewise
 func greyAVX2(n int, dst *byte, rgb *byte)
 
 //go:noescape
+func tallyAVX2(n int, counts *[4096]int32, scratch *int32, rgb *byte, next *byte)
+
+//go:noescape
 func concentrationAVX2(n int, sums *float32, counts *int32)
 
 //go:noescape
@@ -26,10 +29,16 @@ func rowWavesAVX2(n int, src *float32, dst *float32, places *[16]int32, waves in
 func lumaWavesAVX2(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
 
 //go:noescape
+func loneLumaWavesAVX2(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+
+//go:noescape
 func fetchAVX2(n int, src *byte)
 
 //go:noescape
 func censusAVX2(groups *int32, n int, sums *int16, pitch int, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
+
+//go:noescape
+func totalAVX2(n int, totals *float32, sums *int16, pitch int)
 
 //go:noescape
 func gaugeAVX2(groups *int32, n int, dst *int16, ends *int16, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
@@ -50,6 +59,9 @@ func classifyAVX2(groups *int32, n int, symbols *int16, signs *int16, values *in
 func greyAVX512(n int, dst *byte, rgb *byte)
 
 //go:noescape
+func tallyAVX512(n int, counts *[4096]int32, scratch *int32, rgb *byte, next *byte)
+
+//go:noescape
 func concentrationAVX512(n int, sums *float32, counts *int32)
 
 //go:noescape
@@ -68,10 +80,16 @@ func rowWavesAVX512(n int, src *float32, dst *float32, places *[16]int32, waves 
 func lumaWavesAVX512(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
 
 //go:noescape
+func loneLumaWavesAVX512(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+
+//go:noescape
 func fetchAVX512(n int, src *byte)
 
 //go:noescape
 func censusAVX512(groups *int32, n int, sums *int16, pitch int, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
+
+//go:noescape
+func totalAVX512(n int, totals *float32, sums *int16, pitch int)
 
 //go:noescape
 func gaugeAVX512(groups *int32, n int, dst *int16, ends *int16, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
@@ -96,6 +114,17 @@ func (s Set) grey(n int, dst []byte, rgb []byte) {
 		greyAVX512(n, &dst[0], &rgb[0])
 	default:
 		greyPortable(n, dst, rgb)
+	}
+}
+
+func (s Set) tally(n int, counts *[4096]int32, scratch []int32, rgb []byte, next []byte) {
+	switch s {
+	case AVX2:
+		tallyAVX2(n, counts, &scratch[0], &rgb[0], &next[0])
+	case AVX512:
+		tallyAVX512(n, counts, &scratch[0], &rgb[0], &next[0])
+	default:
+		tallyPortable(n, counts, scratch, rgb, next)
 	}
 }
 
@@ -165,6 +194,17 @@ func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float3
 	}
 }
 
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+	switch s {
+	case AVX2:
+		loneLumaWavesAVX2(n, &src[0], matrix, &dst[0], places, waves)
+	case AVX512:
+		loneLumaWavesAVX512(n, &src[0], matrix, &dst[0], places, waves)
+	default:
+		loneLumaWavesPortable(n, src, matrix, dst, places, waves)
+	}
+}
+
 func (s Set) fetch(n int, src []byte) {
 	switch s {
 	case AVX2:
@@ -184,6 +224,17 @@ func (s Set) census(groups []int32, sums []int16, pitch int, values []float32, i
 		censusAVX512(&groups[0], len(groups), &sums[0], pitch, &values[0], &inverses[0], &counts[0], scale, index.bits())
 	default:
 		censusPortable(groups, sums, pitch, values, inverses, scale, counts, index)
+	}
+}
+
+func (s Set) total(n int, totals []float32, sums []int16, pitch int) {
+	switch s {
+	case AVX2:
+		totalAVX2(n, &totals[0], &sums[0], pitch)
+	case AVX512:
+		totalAVX512(n, &totals[0], &sums[0], pitch)
+	default:
+		totalPortable(n, totals, sums, pitch)
 	}
 }
 

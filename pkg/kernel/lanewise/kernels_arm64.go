@@ -8,6 +8,9 @@ package lanewise
 func greyNEON(n int, dst *byte, rgb *byte)
 
 //go:noescape
+func tallyNEON(n int, counts *[4096]int32, scratch *int32, rgb *byte, next *byte)
+
+//go:noescape
 func concentrationNEON(n int, sums *float32, counts *int32)
 
 //go:noescape
@@ -26,10 +29,16 @@ func rowWavesNEON(n int, src *float32, dst *float32, places *[16]int32, waves in
 func lumaWavesNEON(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
 
 //go:noescape
+func loneLumaWavesNEON(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+
+//go:noescape
 func fetchNEON(n int, src *byte)
 
 //go:noescape
 func censusNEON(groups *int32, n int, sums *int16, pitch int, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
+
+//go:noescape
+func totalNEON(n int, totals *float32, sums *int16, pitch int)
 
 //go:noescape
 func gaugeNEON(groups *int32, n int, dst *int16, ends *int16, values *float32, inverses *float32, counts *int16, scale float32, index uint32)
@@ -52,6 +61,15 @@ func (s Set) grey(n int, dst []byte, rgb []byte) {
 		greyNEON(n, &dst[0], &rgb[0])
 	default:
 		greyPortable(n, dst, rgb)
+	}
+}
+
+func (s Set) tally(n int, counts *[4096]int32, scratch []int32, rgb []byte, next []byte) {
+	switch s {
+	case NEON:
+		tallyNEON(n, counts, &scratch[0], &rgb[0], &next[0])
+	default:
+		tallyPortable(n, counts, scratch, rgb, next)
 	}
 }
 
@@ -109,6 +127,15 @@ func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float3
 	}
 }
 
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+	switch s {
+	case NEON:
+		loneLumaWavesNEON(n, &src[0], matrix, &dst[0], places, waves)
+	default:
+		loneLumaWavesPortable(n, src, matrix, dst, places, waves)
+	}
+}
+
 func (s Set) fetch(n int, src []byte) {
 	switch s {
 	case NEON:
@@ -124,6 +151,15 @@ func (s Set) census(groups []int32, sums []int16, pitch int, values []float32, i
 		censusNEON(&groups[0], len(groups), &sums[0], pitch, &values[0], &inverses[0], &counts[0], scale, index.bits())
 	default:
 		censusPortable(groups, sums, pitch, values, inverses, scale, counts, index)
+	}
+}
+
+func (s Set) total(n int, totals []float32, sums []int16, pitch int) {
+	switch s {
+	case NEON:
+		totalNEON(n, &totals[0], &sums[0], pitch)
+	default:
+		totalPortable(n, totals, sums, pitch)
 	}
 }
 

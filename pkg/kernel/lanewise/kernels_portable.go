@@ -8,6 +8,10 @@ func (s Set) grey(n int, dst []byte, rgb []byte) {
 	greyPortable(n, dst, rgb)
 }
 
+func (s Set) tally(n int, counts *[4096]int32, scratch []int32, rgb []byte, next []byte) {
+	tallyPortable(n, counts, scratch, rgb, next)
+}
+
 func (s Set) concentration(n int, sums []float32, counts []int32) {
 	concentrationPortable(n, sums, counts)
 }
@@ -32,12 +36,20 @@ func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float3
 	lumaWavesPortable(n, chroma, src, matrix, dst, places, waves)
 }
 
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+	loneLumaWavesPortable(n, src, matrix, dst, places, waves)
+}
+
 func (s Set) fetch(n int, src []byte) {
 	fetchPortable(n, src)
 }
 
 func (s Set) census(groups []int32, sums []int16, pitch int, values []float32, inverses []float32, scale float32, counts []int16, index Pair) {
 	censusPortable(groups, sums, pitch, values, inverses, scale, counts, index)
+}
+
+func (s Set) total(n int, totals []float32, sums []int16, pitch int) {
+	totalPortable(n, totals, sums, pitch)
 }
 
 func (s Set) gauge(groups []int32, dst []int16, ends []int16, values []float32, inverses []float32, scale float32, counts []int16, index Pair) {

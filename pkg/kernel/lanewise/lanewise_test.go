@@ -46,6 +46,37 @@ func TestColourAndGreyMatchTheirDefinitions(t *testing.T) {
 	})
 }
 
+func TestTallyCountsGreyLevels(t *testing.T) {
+	eachSet(t, func(t *testing.T, s Set, rng *rand.Rand) {
+		const n = Lanes * Lanes
+		var got, want [256 * Lanes]int32
+		for range 50 {
+			rgb, grey := random(3*n, func() byte { return byte(min(max(rng.IntN(600)-150, 0), 255)) }), make([]byte, n)
+			Portable.Grey(n, grey, rgb)
+			for i, level := range grey {
+				want[int(level)*Lanes+i/Lanes]++
+			}
+			s.Tally(Lanes, &got, random(n, rng.Int32), rgb, rgb[:Lanes])
+		}
+		if got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestTotalAddsEachRung(t *testing.T) {
+	eachSet(t, func(t *testing.T, s Set, rng *rand.Rand) {
+		const pitch = 21
+		sums, got := random((Rungs-1)*pitch+Lanes, func() int16 { return int16(rng.Int32()) }), slices.Repeat([]float32{1}, Rungs*Lanes)
+		s.Total(Lanes, got, sums, pitch)
+		for i, total := range got {
+			if want := 1 + float32(sums[i/Lanes*pitch+i%Lanes]); total != want {
+				t.Fatalf("total %d is %v, want %v", i, total, want)
+			}
+		}
+	})
+}
+
 func TestConcentrationSumsAndClears(t *testing.T) {
 	eachSet(t, func(t *testing.T, s Set, rng *rand.Rand) {
 		counts := random(Bins*Lanes, func() int32 { return rng.Int32N(1 << rng.IntN(8)) })
@@ -108,6 +139,10 @@ func TestWavesAreTheLowestOfTheDCT(t *testing.T) {
 				}
 				if c == 0 {
 					s.LumaWaves(WaveBlocks, chroma, rgb, &matrix, got, &places, waves)
+					lone := make([]float32, len(got))
+					if s.LoneLumaWaves(WaveBlocks, rgb, &matrix, lone, &places, waves); !slices.Equal(lone, got) {
+						t.Fatalf("%d waves across differ without chroma", waves)
+					}
 				} else {
 					s.RowWaves(WaveBlocks, chroma[(c-1)*WaveSide*WaveBlocks:], got, &places, waves)
 				}

@@ -52,7 +52,7 @@ func (t *target) poolText() string {
 }
 
 // Besides a register for each argument, x86 has AX for addresses and CX for the lanes left, and NEON has R0, R1 and these.
-const neonPool = "R2"
+const neonPool, neonSpare = "R2", "R15"
 
 var (
 	x86Registers  = strings.Fields("BX DX SI DI R8 R9 R10 R11 R12 R13 R14 R15")

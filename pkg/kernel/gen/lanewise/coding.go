@@ -41,6 +41,14 @@ func census(k *kernel) {
 	}
 }
 
+func total(k *kernel) {
+	k.name, k.doc = "Total", "adds each lane's r-th sum from Census, at sums[r*pitch], to totals[r*Lanes]."
+	totals, sums, pitch := k.floats("totals"), k.words("sums"), k.number("pitch")
+	for r := range rungs {
+		k.loadWordAsFloat(sums, times(r, pitch)).plus(k.loadFloat(totals, at(r*floatLanes))).storeIn(totals, at(r*floatLanes))
+	}
+}
+
 // gaugeLimit is the most steps that Gauge tells apart.
 const gaugeLimit = 8
 

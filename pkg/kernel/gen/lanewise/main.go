@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-var descriptions = []func(*kernel){grey, concentration, colour, across, columnWaves, rowWaves, lumaWaves, fetch, census, gauge, choose, rescale, weigh, classify}
+var descriptions = []func(*kernel){grey, tally, concentration, colour, across, columnWaves, rowWaves, lumaWaves, loneLumaWaves, fetch, census, total, gauge, choose, rescale, weigh, classify}
 
 func describe(t *target) (kernels []*kernel) {
 	for _, description := range descriptions {

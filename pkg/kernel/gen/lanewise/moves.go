@@ -188,11 +188,18 @@ func (k *kernel) loadByte(p *param, o offset) float {
 	return float{k, k.apply(toFloat, made)}
 }
 
-// storeByte rounds a, which is from 0 to under 256, down.
-func (a float) storeByte(p *param) {
-	k := a.kernel
+func (k *kernel) loadWordAsFloat(p *param, o offset) float {
+	p.reach(o, 1)
+	made := k.move(p, o, "{0} := @", "VPMOVSXWD @, {0}", "FMOVD @, {0f}")
+	if k.target.neon() {
+		made = k.apply(operation{neon: "SXTL.4S", encoding: 0x0f10a400}, made)
+	}
+	return float{k, k.apply(toFloat, made)}
+}
+
+// storeByte writes a 32-bit integer from 0 to 255.
+func (k *kernel) storeByte(p *param, whole *instruction) {
 	p.reach(at(0), 1)
-	whole := k.apply(truncate, a.made)
 	if t := k.target; !t.plain() && t.width < 64 {
 		whole = k.apply(shuffle, whole, k.constant("", 0x0c080400))
 	}
@@ -221,25 +228,40 @@ func (k *kernel) quarters(p *param, place func(quarter int) offset) *instruction
 	return k.formatted(text)
 }
 
-// loadPixel reads red, green and blue from a buffer whose lanes are three bytes apart, and nothing past them.
-func (k *kernel) loadPixel(p *param) (rgb [3]float) {
-	p.reach(at(0), 3)
-	var all *instruction
-	switch t := k.target; {
-	case t.x86():
-		// Of each eight pixels' 24 bytes, one quarter holds 0 to 15 and the next 8 to 23.
-		all = k.quarters(p, func(quarter int) offset { return at(quarter/2*24 + quarter%2*8) })
-	case t.neon():
-		all = k.apply(operation{neon: "ZIP1.2D", encoding: 0x4ec03800}, k.move(p, at(0), "", "", "FMOVD @, {0f}"), k.move(p, at(8), "", "", "FMOVS @, {0f}"))
+// loadTriples reads a vector's pixels from a buffer whose lanes are three bytes apart, and nothing past them.
+// A lane's lies at tripleOf in its own 16 bytes.
+func (k *kernel) loadTriples(p *param, first int) *instruction {
+	p.reach(at(first), 3)
+	if k.target.neon() {
+		return k.apply(operation{neon: "ZIP1.2D", encoding: 0x4ec03800}, k.move(p, at(first), "", "", "FMOVD @, {0f}"), k.move(p, at(first+8), "", "", "FMOVS @, {0f}"))
 	}
+	// Of each eight pixels' 24 bytes, one quarter holds 0 to 15 and the next 8 to 23.
+	return k.quarters(p, func(quarter int) offset { return at(first + quarter/2*24 + quarter%2*8) })
+}
+
+func tripleOf(lane int) int { return lane%8*3 - lane%8/4*8 }
+
+// loadPixel reads red, green and blue.
+func (k *kernel) loadPixel(p *param, first int) (rgb [3]float) {
+	if k.target.plain() {
+		return [3]float{k.loadByte(p, at(first)), k.loadByte(p, at(first+1)), k.loadByte(p, at(first+2))}
+	}
+	all := k.loadTriples(p, first)
 	for c := range rgb {
-		if k.target.plain() {
-			rgb[c] = k.loadByte(p, at(c))
-		} else {
-			rgb[c] = float{k, k.apply(toFloat, k.pick(all, func(lane int) int { return lane%8*3 - lane%8/4*8 + c }))}
-		}
+		rgb[c] = float{k, k.apply(toFloat, k.pick(all, func(lane int) int { return tripleOf(lane) + c }))}
 	}
 	return rgb
+}
+
+// loadChannels fills the four bytes of each 32-bit lane with the given channels of its pixel.
+func (k *kernel) loadChannels(p *param, first int, channels ...int) *instruction {
+	lanes := make([]uint32, k.target.width/4)
+	for i := range lanes {
+		for j, c := range channels {
+			lanes[i] |= uint32(tripleOf(i)+c) << (8 * j)
+		}
+	}
+	return k.apply(shuffle, k.loadTriples(p, first), k.constant("", lanes...))
 }
 
 // loadFour reads four floats in a row for each lane, from a buffer whose lanes lie apart.
@@ -309,6 +331,15 @@ func (k *kernel) narrow(of func() *instruction) word {
 		joined = k.formatted("VPERMQ {1}, {2}, {0}", joined, k.constant("", 0, 0, 2, 0, 4, 0, 6, 0, 1, 0, 3, 0, 5, 0, 7, 0))
 	}
 	return word{k, joined}
+}
+
+// increment adds one to an entry of a table: first, plus one element of indices, which the kernel must have stored itself.
+func (k *kernel) increment(table *param, first int, indices *param, o offset) {
+	k.move(indices, o,
+		fmt.Sprintf("%s[@+%d]++", table.name, first),
+		fmt.Sprintf("MOVL @, AX\nINCL %d(%s)(AX*4)", 4*first, k.register(table)),
+		fmt.Sprintf("MOVWU @, R0\nADD R0<<2, %s, R0\nMOVWU %d(R0), %s\nADD $1, %[3]s\nMOVW %[3]s, %[2]d(R0)", k.register(table), 4*first, neonSpare),
+	).void = true
 }
 
 // stopAt ends the work on a lane if a number is no more than n.

@@ -9,11 +9,54 @@ func mix(a [3]float, b func(i int) float) float {
 func grey(k *kernel) {
 	k.name, k.doc = "Grey", "writes each pixel's intensity, with BT.601's weights in 256ths."
 	dst, rgb := k.bytes("dst"), k.bytes("rgb").spaced(at(3))
-	sum := k.float(0.5)
-	for c, level := range k.loadPixel(rgb) {
-		sum = sum.plusProduct(level, k.float([...]float64{77, 150, 29}[c]/256))
+	k.storeByte(dst, greyLevel(k, rgb, 0))
+}
+
+// greyLevel is a pixel's intensity, as a 32-bit integer.
+func greyLevel(k *kernel, rgb *param, first int) *instruction {
+	const red, green, blue = 77, 150, 29
+	if !k.target.x86() {
+		sum := k.float(0.5)
+		for c, level := range k.loadPixel(rgb, first) {
+			sum = sum.plusProduct(level, k.float([...]float64{red, green, blue}[c]/256))
+		}
+		return k.apply(truncate, sum.made)
 	}
-	sum.storeByte(dst)
+	// x86 weighs pairs of bytes into words, which cannot overflow if green is shared between the two pairs.
+	pairs := k.apply(operation{x86: "VPMADDUBSW"}, k.loadChannels(rgb, first, 0, 1, 2, 1), k.constant("", red|(128-red)<<8|blue<<16|(green+red-128)<<24))
+	sum := k.apply(operation{x86: "VPADDD"}, k.apply(operation{x86: "VPMADDWD"}, pairs, k.word(1).made), k.constant("", 128))
+	return k.shift(operation{x86: "VPSRLD"}, sum, 8)
+}
+
+func tally(k *kernel) {
+	k.name = "Tally"
+	k.doc = `counts the levels that Grey would give a row of Lanes blocks, each Lanes wide: level g of block b in counts[g*Lanes+b].
+A lane is a column of every block. It spoils scratch, and asks the cache for as many pixels from next.`
+	counts, scratch := k.places("counts", 256*floatLanes), k.buffer("scratch", "int32", 4)
+	rgb, next := k.bytes("rgb").spaced(at(3)), k.bytes("next")
+	// Neighbouring pixels often share a level, and would wait for each other's counts, so some blocks take turns.
+	// Counting is bound by its stores, which leaves time to find the levels of the next blocks.
+	const turns, cacheLine = 8, 64
+	find := func(block int) {
+		if block < 3*floatLanes*floatLanes/cacheLine {
+			k.prefetch(next, at(block*cacheLine))
+		}
+		level := greyLevel(k, rgb, 3*floatLanes*block)
+		k.store(scratch, at(block*floatLanes), k.shift(operation{"%s << %d", "VPSLLD", "SHL.4S", 0x4f005400 | (32+4)<<16}, level, 4))
+	}
+	for block := range turns {
+		find(block)
+	}
+	lanes := max(k.target.width/4, 1)
+	for first := 0; first < floatLanes; first += turns {
+		for i := range turns * lanes {
+			if coming := first + turns + i/lanes; i%lanes == 0 && coming < floatLanes {
+				find(coming)
+			}
+			block := first + i%turns
+			k.increment(counts, block, scratch, at(block*floatLanes+i/turns))
+		}
+	}
 }
 
 const bins = 32
@@ -41,7 +84,7 @@ The logarithm is within 2e-5, and exact for a power of two.`
 func colour(k *kernel) {
 	k.name, k.doc = "Colour", "writes matrix·(RGB−128) for each pixel, with channel c from dst[c*plane]."
 	dst, plane, rgb, matrix := k.floats("dst"), k.number("plane"), k.bytes("rgb").spaced(at(3)), k.factors("matrix", 9)
-	pixel := k.loadPixel(rgb)
+	pixel := k.loadPixel(rgb, 0)
 	for c := range pixel {
 		pixel[c] = pixel[c].minus(k.float(128))
 	}
@@ -127,7 +170,16 @@ func lumaWaves(k *kernel) {
 	k.name = "LumaWaves"
 	k.doc = `takes WaveSide RGB triples for each lane, and applies a matrix to each. It does with the first channel
 what RowWaves would, and leaves the others for it, from chroma[0] and chroma[WaveSide*WaveBlocks].`
-	chroma, src, matrix := k.floats("chroma"), k.floats("src").spaced(at(3*waveSide)), k.factors("matrix", 9)
+	mixedWaves(k, k.floats("chroma"))
+}
+
+func loneLumaWaves(k *kernel) {
+	k.name, k.doc = "LoneLumaWaves", "is LumaWaves without the other channels."
+	mixedWaves(k, nil)
+}
+
+func mixedWaves(k *kernel, chroma *param) {
+	src, matrix := k.floats("src").spaced(at(3*waveSide)), k.factors("matrix", 9)
 	luma := map[int]float{}
 	spread(k, func(x int) float {
 		if _, done := luma[x]; done {
@@ -143,8 +195,10 @@ what RowWaves would, and leaves the others for it, from chroma[0] and chroma[Wav
 			channel := func(c int) float {
 				return mix([3]float(values[3*i:]), func(j int) float { return k.sharedFloat(matrix, 3*c+j) })
 			}
-			channel(1).storeIn(chroma, at((first+i)*waveBlocks))
-			channel(2).storeIn(chroma, at((waveSide+first+i)*waveBlocks))
+			if chroma != nil {
+				channel(1).storeIn(chroma, at((first+i)*waveBlocks))
+				channel(2).storeIn(chroma, at((waveSide+first+i)*waveBlocks))
+			}
 			luma[first+i] = channel(0)
 		}
 		return luma[x]
