@@ -82,13 +82,14 @@ func appendNumber(dst []token, context int, n uint32, lane int) []token {
 	return dst
 }
 
-// window is the part of the range that is still being worked on.
-type window struct{ low, span uint64 }
+// window is the part of the range that is still being worked on, and the carries that have left it.
+type window struct{ low, span, carries uint64 }
 
 // narrowed goes to a part of the range.
 func (w window) narrowed(start, size uint64) window {
 	w.span >>= stepBits
-	return window{w.low + w.span*start, w.span * size}
+	low, carry := bits.Add64(w.low, w.span*start, 0)
+	return window{low, w.span * size, w.carries + carry}
 }
 
 // sink is the writer's state.
@@ -96,20 +97,13 @@ type sink struct {
 	coder *Coder
 	window
 	// words are those that have left the window, after one that stays zero. Each may hold carries for the one before.
-	words []uint64
-	last  int
-	// opened is where low stood when the window last moved.
-	opened uint64
-}
-
-// carry is 1 if low has wrapped round since the window moved. It rises by less than the span, so cannot do so twice.
-func (s *sink) carry(low uint64) uint64 {
-	_, borrow := bits.Sub64(low, s.opened, 0)
-	return borrow
+	words   []uint64
+	last    int
+	escapes bool
 }
 
 func (s *sink) open() {
-	s.window, s.words, s.last, s.opened = window{span: math.MaxUint64}, append(s.words[:0], 0), 0, 0
+	s.window, s.words, s.last = window{span: math.MaxUint64}, append(s.words[:0], 0), 0
 }
 
 // reserve makes room for some tokens, so that the loops make no calls.
@@ -119,10 +113,10 @@ func (s *sink) reserve(tokens int) {
 
 // moved shifts a word out of a window that has grown narrow.
 func (s *sink) moved(w window) window {
-	s.words[s.last] += s.carry(w.low)
+	s.words[s.last] += w.carries
 	s.last++
-	s.words[s.last], s.opened = w.low>>32, w.low<<32
-	return window{w.low << 32, w.span << 32}
+	s.words[s.last] = w.low >> 32
+	return window{w.low << 32, w.span << 32, 0}
 }
 
 func (s *sink) take(tokens []token) {
@@ -143,20 +137,20 @@ func (s *sink) take(tokens []token) {
 func (s *sink) takeAC(lanes []uint16, v *verdicts) (going int, escapes bool) {
 	s.reserve(len(lanes))
 	c, w := s.coder, s.window
-	_, _ = v.signs[0], c.shares[0] // spares the loop its checks for nil
-	// Only after the escape does the next symbol belong to another context, which flips a bit.
-	var flipped uint16
+	s.escapes = false
 	for _, lane := range lanes {
 		lanes[going] = lane
 		symbol, sign := v.of(lane)
 		going += goesOn(sign)
-		flipped |= symbol ^ (symbol + 1)
+		if ^symbol%lanewise.Magnitudes == 0 {
+			s.escapes = true
+		}
 		if w = w.narrowed(c.shares[symbol].with(c.tails[sign%tails])); w.span < refillBelow {
 			w = s.moved(w)
 		}
 	}
 	s.window = w
-	return going, flipped&lanewise.Magnitudes != 0
+	return going, s.escapes
 }
 
 // spareBytes is how many of the window's last bytes are left out at the end, and read as zeros.
@@ -166,7 +160,7 @@ func spareBytes(span uint64) int { return (bits.Len64(span) - 1) / 8 }
 func (s *sink) appendTo(dst []byte) []byte {
 	spare := spareBytes(s.span)
 	last, carry := bits.Add64(s.low, 1<<(8*spare)-1, 0)
-	carry += s.carry(s.low)
+	carry += s.carries
 	for i := s.last; i > 0; i-- {
 		s.words[i] += carry
 		carry = s.words[i] >> 32

@@ -121,14 +121,14 @@ func (s *sheet) plane(channel, k int) []int16 { return s.planes[s.first[channel]
 
 func (s *sheet) blank() []int16 { return s.planes[s.margin:][:s.Lanes] }
 
-// locate finds taps in the planes. Those that have none get the blank one.
+// locate finds taps in the planes.
 func (s *sheet) locate(places []int32, taps []tap) {
-	places, margin, pitch, stride := places[:len(taps)], s.margin, s.pitch, s.Stride
-	for i := range taps {
-		t := &taps[i]
-		k := int(t.k)
-		exists := (-k & (k - s.depth[t.channel])) >> 31
-		places[i] = int32(margin + exists&(s.first[t.channel]+k*pitch+int(t.dy)*stride+int(t.dx)-margin))
+	for i, t := range taps {
+		place := s.margin
+		if c := t.channel % 3; t.k > 0 && int(t.k) < s.depth[c] {
+			place = s.first[c] + int(t.k)*s.pitch + int(t.dy)*s.Stride + int(t.dx)
+		}
+		places[i] = int32(place)
 	}
 }
 

@@ -52,6 +52,8 @@ type instruction struct {
 	memory, before string
 	// foldable instructions may take their last operand from memory.
 	foldable bool
+	// repeated constants have the same 32 bits in every lane.
+	repeated bool
 }
 
 type (

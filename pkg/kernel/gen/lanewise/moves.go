@@ -41,6 +41,9 @@ func (k *kernel) apply(o operation, in ...*instruction) *instruction {
 		}
 		if k.target.x86() {
 			slices.Reverse(names)
+			if k.target.width == 64 && in[len(in)-1].repeated && strings.HasSuffix(o.x86, "PS") && strings.HasSuffix(names[0], "(SB)") {
+				return o.x86 + ".BCST " + strings.Join(names, ", ")
+			}
 			return o.x86 + " " + strings.Join(names, ", ")
 		}
 		encoding := o.encoding
@@ -67,8 +70,13 @@ func (k *kernel) constant(plain string, lanes ...uint32) *instruction {
 		return k.formatted("{0} := " + plain)
 	case k.target.x86():
 		operand := fmt.Sprintf("%s<>+%d(SB)", k.target.poolName(), place)
-		made = k.formatted("VMOVUPS " + operand + ", {0}")
-		made.memory = operand
+		// The linker aligns the pool to only half of the widest vector, so loading one lane is faster than loading all.
+		load := "VMOVUPS "
+		if len(lanes) == 1 {
+			load = "VBROADCASTSS "
+		}
+		made = k.formatted(load + operand + ", {0}")
+		made.memory, made.repeated = operand, len(lanes) == 1
 	default:
 		made = k.formatted(fmt.Sprintf("FMOVQ %d(%s), {0f}", place, neonPool))
 	}
