@@ -172,7 +172,7 @@ func TestSealedBadFramesAreRefusedCheaply(t *testing.T) {
 		runtime.ReadMemStats(&before)
 		_, err := Decode(f, p, 2)
 		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, c.want) || used > 1<<20 {
+		if used := after.TotalAlloc - before.TotalAlloc; !errors.Is(err, c.want) || used > 2<<20 { // each thread may set up for one chunk
 			t.Errorf("%s: got %v after allocating %d bytes", name, err, used)
 		}
 	}
