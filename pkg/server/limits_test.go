@@ -22,7 +22,7 @@ import (
 const unfinishedLimit = 1 << 20
 
 func TestOnlyUnfinishedMessagesCountAgainstTheLimit(t *testing.T) {
-	fake := newFake(Limit{Running: 1})
+	fake := newFake(Limit{Running: 1, Waiting: 4}) // a call leaves the gate only after its answer
 	close(fake.release)
 	s := start(t, Config{}, fake)
 	for _, step := range []struct {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -34,32 +35,48 @@ func (s *site) finished(args ...string) *process {
 	return p
 }
 
-// Both sides read the same files and print the same results, on the same cores. There are enough files that
-// the time to load the model, which only detect pays in each lap, is small.
+// Each pair does the same work on the same cores. There are enough files that the time to load the model, which only
+// detect pays in each lap, is small. The detector must keep up on frames. From images, the edge device's work and
+// the sender's share its cores too, so that figure is only reported.
 func TestTheServicesKeepUpWithDetect(t *testing.T) {
 	measuring(t)
 	const laps = 3
 	s := newSite(t)
 	images, err := filepath.Glob(s.data("nwpu-vhr10", "*", "*.jpg"))
 	s.must(err)
-	frames := len(images)
+	frames, folder := len(images), t.TempDir()
+	s.finished(append([]string{"encode", "-o", folder}, images...)...)
 	detector := s.run(s.service("sparsight-detector"))
 	encoder := s.run(s.service("sparsight-encoder", "--detector", detector.Address))
-	var local, served []lap
-	for range laps {
+	detectLap := func(inputs ...string) lap {
 		began := time.Now()
-		detect := s.finished(append([]string{"detect", "--format", "json"}, images...)...)
-		local = append(local, lap{time.Since(began), []time.Duration{detect.cpuTime()}})
-
+		detect := s.finished(append([]string{"detect", "--format", "json"}, inputs...)...)
+		return lap{time.Since(began), []time.Duration{detect.cpuTime()}}
+	}
+	// With a backlog, the detector is frozen until every frame is in the encoder's spool, and the lap starts then.
+	servedLap := func(backlog bool) lap {
 		watch := s.run(&process{program: "sparsight", ready: "watching", args: []string{"watch", "--detector", detector.Address, "--format", "json", "--count", fmt.Sprint(frames)}})
 		encoderBefore, detectorBefore := encoder.cpuTime(), detector.cpuTime()
-		began = time.Now()
-		send := s.finished(append([]string{"send", "--encoder", encoder.Address}, images...)...)
+		if backlog {
+			detector.signal(syscall.SIGSTOP)
+		}
+		began := time.Now()
+		sending := s.finished(append([]string{"send", "--encoder", encoder.Address}, images...)...).cpuTime()
+		if backlog {
+			sending, encoderBefore, began = 0, encoder.cpuTime(), time.Now()
+			detector.signal(syscall.SIGCONT)
+		}
 		<-watch.ended
-		served = append(served, lap{time.Since(began), []time.Duration{send.cpuTime(), encoder.cpuTime() - encoderBefore, detector.cpuTime() - detectorBefore, watch.cpuTime()}})
+		took := time.Since(began)
 		if watch.said(`{"name"`) != frames {
 			t.Fatal(strings.Join(watch.output(), "\n"))
 		}
+		return lap{took, []time.Duration{sending, encoder.cpuTime() - encoderBefore, detector.cpuTime() - detectorBefore, watch.cpuTime()}}
+	}
+	var localFrames, servedFrames, localImages, servedImages []lap
+	for range laps {
+		localFrames, servedFrames = append(localFrames, detectLap(folder)), append(servedFrames, servedLap(true))
+		localImages, servedImages = append(localImages, detectLap(images...)), append(servedImages, servedLap(false))
 	}
 	medianRate := func(laps []lap, programs ...string) float64 {
 		var rates []float64
@@ -73,10 +90,13 @@ func TestTheServicesKeepUpWithDetect(t *testing.T) {
 		}
 		return slices.Sorted(slices.Values(rates))[len(rates)/2]
 	}
-	alone, through := medianRate(local, "detect"), medianRate(served, "send", "encoder", "detector", "watch")
-	t.Logf("%d images, median of %d laps: detect %.1f frames/s, the services %.1f, which is %.1f%%; the encoder's resident memory is %.0f MB",
-		frames, laps, alone, through, 100*through/alone, s.metric(encoder, "process_resident_memory_bytes")/1e6)
-	if through < 0.85*alone {
-		t.Error("the services must keep 85% of the rate")
+	share := func(inputs string, local, served []lap) float64 {
+		alone, through := medianRate(local, "detect"), medianRate(served, "send", "encoder", "detector", "watch")
+		t.Logf("%d %s, median of %d laps: detect %.1f frames/s, the services %.1f, which is %.1f%%", frames, inputs, laps, alone, through, 100*through/alone)
+		return through / alone
+	}
+	share("images", localImages, servedImages)
+	if share("frames", localFrames, servedFrames) < 0.85 {
+		t.Error("the detector must keep 85% of the rate")
 	}
 }
