@@ -136,8 +136,8 @@ func (d *Detector) DetectWithProgress(ctx context.Context, f *sparsightv1.Frame,
 		return nil, err
 	}
 	s.priors = d.priors(f)
-	// Weaker candidates help to place a box, so that it does not depend on minScore.
-	voterScore := minScore * box.VoterShare
+	// Weaker candidates help to place a box, so that it does not depend on minScore. The weakest are too many to ask.
+	voterScore := max(minScore*box.VoterShare, min(minScore, EvalMinScore))
 	err := d.search(ctx, s, d.window, voterScore, progress)
 	for side := d.window / 2; errors.Is(err, engine.ErrOutOfMemory) && side >= leastWindowSide; side /= 2 {
 		err = d.search(ctx, s, side, voterScore, progress)
