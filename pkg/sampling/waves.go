@@ -41,15 +41,16 @@ func findWaves(p *Projection) *waves {
 }
 
 // places holds where each measurement of each channel goes, by its frequency down and across.
-type places [3][waveSide][waveSide]int32
+type places [3][waveSide]lanewise.WavePlaces
 
 func (w *waves) locate(p *places, m *Measurements) {
 	for c, depth := range m.depth {
 		for v := range waveSide {
-			p[c][v] = [waveSide]int32{}
+			var at [waveSide]int32
 			for u, k := range w.ranks[v][:w.extents[depth][v]] {
-				p[c][v][u] = int32((m.first[c] + k) * m.pitch())
+				at[u] = int32((m.first[c] + k) * m.pitch())
 			}
+			p[c][v] = lanewise.NewWavePlaces(at)
 		}
 	}
 }

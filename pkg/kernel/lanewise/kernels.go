@@ -1599,15 +1599,15 @@ func columnWavesPortable(n int, dst []float32, src []byte, stride int, waves int
 
 // RowWaves transforms WaveSide values for each lane, the x-th from src[x*WaveBlocks].
 // It writes the lowest waves, wave u from dst[places[u]].
-func (s Set) RowWaves(n int, src []float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) RowWaves(n int, src []float32, dst []float32, places *WavePlaces, waves int) {
 	last := lastLane(n)
 	requireSmall(waves)
 	_ = src[last+240]
-	_ = dst[last+furthest(places[:])]
+	_ = dst[last+places.furthest]
 	s.rowWaves(n, src, dst, places, waves)
 }
 
-func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, waves int) {
+func rowWavesPortable(n int, src []float32, dst []float32, places *WavePlaces, waves int) {
 	for i := range n {
 		v0 := src[i]
 		v1 := src[i+240]
@@ -1657,7 +1657,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v45 := v40 - v42
 		v46 := float32(0.25)
 		v47 := float32(v44 * v46)
-		dst[i+int(places[0])] = v47
+		dst[i+int(places.at[0])] = v47
 		if waves <= 1 {
 			continue
 		}
@@ -1677,7 +1677,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v63 := v61 + v27*v62
 		v64 := float32(0.034654293)
 		v65 := v63 + v31*v64
-		dst[i+int(places[1])] = v65
+		dst[i+int(places.at[1])] = v65
 		if waves <= 2 {
 			continue
 		}
@@ -1689,7 +1689,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v73 := v71 + v37*v72
 		v74 := float32(0.068974845)
 		v75 := v73 + v39*v74
-		dst[i+int(places[2])] = v75
+		dst[i+int(places.at[2])] = v75
 		if waves <= 3 {
 			continue
 		}
@@ -1709,7 +1709,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v91 := v89 + v27*v90
 		v92 := float32(-0.10263113)
 		v93 := v91 + v31*v92
-		dst[i+int(places[3])] = v93
+		dst[i+int(places.at[3])] = v93
 		if waves <= 4 {
 			continue
 		}
@@ -1717,7 +1717,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v97 := float32(v41 * v96)
 		v98 := float32(0.13529903)
 		v99 := v97 + v43*v98
-		dst[i+int(places[4])] = v99
+		dst[i+int(places.at[4])] = v99
 		if waves <= 5 {
 			continue
 		}
@@ -1737,7 +1737,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v115 := v113 + v27*v114
 		v116 := float32(0.16666391)
 		v117 := v115 + v31*v116
-		dst[i+int(places[5])] = v117
+		dst[i+int(places.at[5])] = v117
 		if waves <= 6 {
 			continue
 		}
@@ -1749,7 +1749,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v125 := v123 + v37*v124
 		v126 := float32(-0.19642374)
 		v127 := v125 + v39*v126
-		dst[i+int(places[6])] = v127
+		dst[i+int(places.at[6])] = v127
 		if waves <= 7 {
 			continue
 		}
@@ -1769,13 +1769,13 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v143 := v141 + v27*v142
 		v144 := float32(-0.22429189)
 		v145 := v143 + v31*v144
-		dst[i+int(places[7])] = v145
+		dst[i+int(places.at[7])] = v145
 		if waves <= 8 {
 			continue
 		}
 		v148 := float32(0.25)
 		v149 := float32(v45 * v148)
-		dst[i+int(places[8])] = v149
+		dst[i+int(places.at[8])] = v149
 		if waves <= 9 {
 			continue
 		}
@@ -1795,7 +1795,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v165 := v163 + v27*v164
 		v166 := float32(0.27330047)
 		v167 := v165 + v31*v166
-		dst[i+int(places[9])] = v167
+		dst[i+int(places.at[9])] = v167
 		if waves <= 10 {
 			continue
 		}
@@ -1807,7 +1807,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v175 := v173 + v37*v174
 		v176 := float32(0.2939689)
 		v177 := v175 + v39*v176
-		dst[i+int(places[10])] = v177
+		dst[i+int(places.at[10])] = v177
 		if waves <= 11 {
 			continue
 		}
@@ -1827,7 +1827,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v193 := v191 + v27*v192
 		v194 := float32(-0.31180626)
 		v195 := v193 + v31*v194
-		dst[i+int(places[11])] = v195
+		dst[i+int(places.at[11])] = v195
 		if waves <= 12 {
 			continue
 		}
@@ -1835,7 +1835,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v199 := float32(v41 * v198)
 		v200 := float32(-0.32664075)
 		v201 := v199 + v43*v200
-		dst[i+int(places[12])] = v201
+		dst[i+int(places.at[12])] = v201
 		if waves <= 13 {
 			continue
 		}
@@ -1855,7 +1855,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v217 := v215 + v27*v216
 		v218 := float32(0.3383295)
 		v219 := v217 + v31*v218
-		dst[i+int(places[13])] = v219
+		dst[i+int(places.at[13])] = v219
 		if waves <= 14 {
 			continue
 		}
@@ -1867,7 +1867,7 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v227 := v225 + v37*v226
 		v228 := float32(-0.34675997)
 		v229 := v227 + v39*v228
-		dst[i+int(places[14])] = v229
+		dst[i+int(places.at[14])] = v229
 		if waves <= 15 {
 			continue
 		}
@@ -1887,22 +1887,22 @@ func rowWavesPortable(n int, src []float32, dst []float32, places *[16]int32, wa
 		v245 := v243 + v27*v244
 		v246 := float32(-0.35185093)
 		v247 := v245 + v31*v246
-		dst[i+int(places[15])] = v247
+		dst[i+int(places.at[15])] = v247
 	}
 }
 
 // LumaWaves takes WaveSide RGB triples for each lane, and applies a matrix to each. It does with the first channel
 // what RowWaves would, and leaves the others for it, from chroma[0] and chroma[WaveSide*WaveBlocks].
-func (s Set) LumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) LumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	last := lastLane(n)
 	requireSmall(waves)
 	_ = chroma[last+496]
 	_ = src[last*48+47]
-	_ = dst[last+furthest(places[:])]
+	_ = dst[last+places.furthest]
 	s.lumaWaves(n, chroma, src, matrix, dst, places, waves)
 }
 
-func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	for i := range n {
 		v0 := src[i*48]
 		v1 := src[i*48+1]
@@ -2304,7 +2304,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v397 := v392 - v394
 		v398 := float32(0.25)
 		v399 := float32(v396 * v398)
-		dst[i+int(places[0])] = v399
+		dst[i+int(places.at[0])] = v399
 		if waves <= 1 {
 			continue
 		}
@@ -2324,7 +2324,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v415 := v413 + v381*v414
 		v416 := float32(0.034654293)
 		v417 := v415 + v383*v416
-		dst[i+int(places[1])] = v417
+		dst[i+int(places.at[1])] = v417
 		if waves <= 2 {
 			continue
 		}
@@ -2336,7 +2336,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v425 := v423 + v389*v424
 		v426 := float32(0.068974845)
 		v427 := v425 + v391*v426
-		dst[i+int(places[2])] = v427
+		dst[i+int(places.at[2])] = v427
 		if waves <= 3 {
 			continue
 		}
@@ -2356,7 +2356,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v443 := v441 + v381*v442
 		v444 := float32(-0.10263113)
 		v445 := v443 + v383*v444
-		dst[i+int(places[3])] = v445
+		dst[i+int(places.at[3])] = v445
 		if waves <= 4 {
 			continue
 		}
@@ -2364,7 +2364,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v449 := float32(v393 * v448)
 		v450 := float32(0.13529903)
 		v451 := v449 + v395*v450
-		dst[i+int(places[4])] = v451
+		dst[i+int(places.at[4])] = v451
 		if waves <= 5 {
 			continue
 		}
@@ -2384,7 +2384,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v467 := v465 + v381*v466
 		v468 := float32(0.16666391)
 		v469 := v467 + v383*v468
-		dst[i+int(places[5])] = v469
+		dst[i+int(places.at[5])] = v469
 		if waves <= 6 {
 			continue
 		}
@@ -2396,7 +2396,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v477 := v475 + v389*v476
 		v478 := float32(-0.19642374)
 		v479 := v477 + v391*v478
-		dst[i+int(places[6])] = v479
+		dst[i+int(places.at[6])] = v479
 		if waves <= 7 {
 			continue
 		}
@@ -2416,13 +2416,13 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v495 := v493 + v381*v494
 		v496 := float32(-0.22429189)
 		v497 := v495 + v383*v496
-		dst[i+int(places[7])] = v497
+		dst[i+int(places.at[7])] = v497
 		if waves <= 8 {
 			continue
 		}
 		v500 := float32(0.25)
 		v501 := float32(v397 * v500)
-		dst[i+int(places[8])] = v501
+		dst[i+int(places.at[8])] = v501
 		if waves <= 9 {
 			continue
 		}
@@ -2442,7 +2442,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v517 := v515 + v381*v516
 		v518 := float32(0.27330047)
 		v519 := v517 + v383*v518
-		dst[i+int(places[9])] = v519
+		dst[i+int(places.at[9])] = v519
 		if waves <= 10 {
 			continue
 		}
@@ -2454,7 +2454,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v527 := v525 + v389*v526
 		v528 := float32(0.2939689)
 		v529 := v527 + v391*v528
-		dst[i+int(places[10])] = v529
+		dst[i+int(places.at[10])] = v529
 		if waves <= 11 {
 			continue
 		}
@@ -2474,7 +2474,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v545 := v543 + v381*v544
 		v546 := float32(-0.31180626)
 		v547 := v545 + v383*v546
-		dst[i+int(places[11])] = v547
+		dst[i+int(places.at[11])] = v547
 		if waves <= 12 {
 			continue
 		}
@@ -2482,7 +2482,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v551 := float32(v393 * v550)
 		v552 := float32(-0.32664075)
 		v553 := v551 + v395*v552
-		dst[i+int(places[12])] = v553
+		dst[i+int(places.at[12])] = v553
 		if waves <= 13 {
 			continue
 		}
@@ -2502,7 +2502,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v569 := v567 + v381*v568
 		v570 := float32(0.3383295)
 		v571 := v569 + v383*v570
-		dst[i+int(places[13])] = v571
+		dst[i+int(places.at[13])] = v571
 		if waves <= 14 {
 			continue
 		}
@@ -2514,7 +2514,7 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v579 := v577 + v389*v578
 		v580 := float32(-0.34675997)
 		v581 := v579 + v391*v580
-		dst[i+int(places[14])] = v581
+		dst[i+int(places.at[14])] = v581
 		if waves <= 15 {
 			continue
 		}
@@ -2534,20 +2534,20 @@ func lumaWavesPortable(n int, chroma []float32, src []float32, matrix *[9]float3
 		v597 := v595 + v381*v596
 		v598 := float32(-0.35185093)
 		v599 := v597 + v383*v598
-		dst[i+int(places[15])] = v599
+		dst[i+int(places.at[15])] = v599
 	}
 }
 
 // LoneLumaWaves is LumaWaves without the other channels.
-func (s Set) LoneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) LoneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	last := lastLane(n)
 	requireSmall(waves)
 	_ = src[last*48+47]
-	_ = dst[last+furthest(places[:])]
+	_ = dst[last+places.furthest]
 	s.loneLumaWaves(n, src, matrix, dst, places, waves)
 }
 
-func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	for i := range n {
 		v0 := src[i*48]
 		v1 := src[i*48+1]
@@ -2725,7 +2725,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v173 := v168 - v170
 		v174 := float32(0.25)
 		v175 := float32(v172 * v174)
-		dst[i+int(places[0])] = v175
+		dst[i+int(places.at[0])] = v175
 		if waves <= 1 {
 			continue
 		}
@@ -2745,7 +2745,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v191 := v189 + v157*v190
 		v192 := float32(0.034654293)
 		v193 := v191 + v159*v192
-		dst[i+int(places[1])] = v193
+		dst[i+int(places.at[1])] = v193
 		if waves <= 2 {
 			continue
 		}
@@ -2757,7 +2757,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v201 := v199 + v165*v200
 		v202 := float32(0.068974845)
 		v203 := v201 + v167*v202
-		dst[i+int(places[2])] = v203
+		dst[i+int(places.at[2])] = v203
 		if waves <= 3 {
 			continue
 		}
@@ -2777,7 +2777,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v219 := v217 + v157*v218
 		v220 := float32(-0.10263113)
 		v221 := v219 + v159*v220
-		dst[i+int(places[3])] = v221
+		dst[i+int(places.at[3])] = v221
 		if waves <= 4 {
 			continue
 		}
@@ -2785,7 +2785,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v225 := float32(v169 * v224)
 		v226 := float32(0.13529903)
 		v227 := v225 + v171*v226
-		dst[i+int(places[4])] = v227
+		dst[i+int(places.at[4])] = v227
 		if waves <= 5 {
 			continue
 		}
@@ -2805,7 +2805,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v243 := v241 + v157*v242
 		v244 := float32(0.16666391)
 		v245 := v243 + v159*v244
-		dst[i+int(places[5])] = v245
+		dst[i+int(places.at[5])] = v245
 		if waves <= 6 {
 			continue
 		}
@@ -2817,7 +2817,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v253 := v251 + v165*v252
 		v254 := float32(-0.19642374)
 		v255 := v253 + v167*v254
-		dst[i+int(places[6])] = v255
+		dst[i+int(places.at[6])] = v255
 		if waves <= 7 {
 			continue
 		}
@@ -2837,13 +2837,13 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v271 := v269 + v157*v270
 		v272 := float32(-0.22429189)
 		v273 := v271 + v159*v272
-		dst[i+int(places[7])] = v273
+		dst[i+int(places.at[7])] = v273
 		if waves <= 8 {
 			continue
 		}
 		v276 := float32(0.25)
 		v277 := float32(v173 * v276)
-		dst[i+int(places[8])] = v277
+		dst[i+int(places.at[8])] = v277
 		if waves <= 9 {
 			continue
 		}
@@ -2863,7 +2863,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v293 := v291 + v157*v292
 		v294 := float32(0.27330047)
 		v295 := v293 + v159*v294
-		dst[i+int(places[9])] = v295
+		dst[i+int(places.at[9])] = v295
 		if waves <= 10 {
 			continue
 		}
@@ -2875,7 +2875,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v303 := v301 + v165*v302
 		v304 := float32(0.2939689)
 		v305 := v303 + v167*v304
-		dst[i+int(places[10])] = v305
+		dst[i+int(places.at[10])] = v305
 		if waves <= 11 {
 			continue
 		}
@@ -2895,7 +2895,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v321 := v319 + v157*v320
 		v322 := float32(-0.31180626)
 		v323 := v321 + v159*v322
-		dst[i+int(places[11])] = v323
+		dst[i+int(places.at[11])] = v323
 		if waves <= 12 {
 			continue
 		}
@@ -2903,7 +2903,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v327 := float32(v169 * v326)
 		v328 := float32(-0.32664075)
 		v329 := v327 + v171*v328
-		dst[i+int(places[12])] = v329
+		dst[i+int(places.at[12])] = v329
 		if waves <= 13 {
 			continue
 		}
@@ -2923,7 +2923,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v345 := v343 + v157*v344
 		v346 := float32(0.3383295)
 		v347 := v345 + v159*v346
-		dst[i+int(places[13])] = v347
+		dst[i+int(places.at[13])] = v347
 		if waves <= 14 {
 			continue
 		}
@@ -2935,7 +2935,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v355 := v353 + v165*v354
 		v356 := float32(-0.34675997)
 		v357 := v355 + v167*v356
-		dst[i+int(places[14])] = v357
+		dst[i+int(places.at[14])] = v357
 		if waves <= 15 {
 			continue
 		}
@@ -2955,7 +2955,7 @@ func loneLumaWavesPortable(n int, src []float32, matrix *[9]float32, dst []float
 		v373 := v371 + v157*v372
 		v374 := float32(-0.35185093)
 		v375 := v373 + v159*v374
-		dst[i+int(places[15])] = v375
+		dst[i+int(places.at[15])] = v375
 	}
 }
 

@@ -23,13 +23,13 @@ func acrossAVX2(n int, dst *float32, row int, src *float32, apart int)
 func columnWavesAVX2(n int, dst *float32, src *byte, stride int, waves int)
 
 //go:noescape
-func rowWavesAVX2(n int, src *float32, dst *float32, places *[16]int32, waves int)
+func rowWavesAVX2(n int, src *float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func lumaWavesAVX2(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func lumaWavesAVX2(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func loneLumaWavesAVX2(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func loneLumaWavesAVX2(n int, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
 func fetchAVX2(n int, src *byte)
@@ -74,13 +74,13 @@ func acrossAVX512(n int, dst *float32, row int, src *float32, apart int)
 func columnWavesAVX512(n int, dst *float32, src *byte, stride int, waves int)
 
 //go:noescape
-func rowWavesAVX512(n int, src *float32, dst *float32, places *[16]int32, waves int)
+func rowWavesAVX512(n int, src *float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func lumaWavesAVX512(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func lumaWavesAVX512(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func loneLumaWavesAVX512(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func loneLumaWavesAVX512(n int, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
 func fetchAVX512(n int, src *byte)
@@ -172,7 +172,7 @@ func (s Set) columnWaves(n int, dst []float32, src []byte, stride int, waves int
 	}
 }
 
-func (s Set) rowWaves(n int, src []float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) rowWaves(n int, src []float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case AVX2:
 		rowWavesAVX2(n, &src[0], &dst[0], places, waves)
@@ -183,7 +183,7 @@ func (s Set) rowWaves(n int, src []float32, dst []float32, places *[16]int32, wa
 	}
 }
 
-func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case AVX2:
 		lumaWavesAVX2(n, &chroma[0], &src[0], matrix, &dst[0], places, waves)
@@ -194,7 +194,7 @@ func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float3
 	}
 }
 
-func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case AVX2:
 		loneLumaWavesAVX2(n, &src[0], matrix, &dst[0], places, waves)

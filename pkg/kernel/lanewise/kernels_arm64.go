@@ -23,13 +23,13 @@ func acrossNEON(n int, dst *float32, row int, src *float32, apart int)
 func columnWavesNEON(n int, dst *float32, src *byte, stride int, waves int)
 
 //go:noescape
-func rowWavesNEON(n int, src *float32, dst *float32, places *[16]int32, waves int)
+func rowWavesNEON(n int, src *float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func lumaWavesNEON(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func lumaWavesNEON(n int, chroma *float32, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
-func loneLumaWavesNEON(n int, src *float32, matrix *[9]float32, dst *float32, places *[16]int32, waves int)
+func loneLumaWavesNEON(n int, src *float32, matrix *[9]float32, dst *float32, places *WavePlaces, waves int)
 
 //go:noescape
 func fetchNEON(n int, src *byte)
@@ -109,7 +109,7 @@ func (s Set) columnWaves(n int, dst []float32, src []byte, stride int, waves int
 	}
 }
 
-func (s Set) rowWaves(n int, src []float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) rowWaves(n int, src []float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case NEON:
 		rowWavesNEON(n, &src[0], &dst[0], places, waves)
@@ -118,7 +118,7 @@ func (s Set) rowWaves(n int, src []float32, dst []float32, places *[16]int32, wa
 	}
 }
 
-func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case NEON:
 		lumaWavesNEON(n, &chroma[0], &src[0], matrix, &dst[0], places, waves)
@@ -127,7 +127,7 @@ func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float3
 	}
 }
 
-func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	switch s {
 	case NEON:
 		loneLumaWavesNEON(n, &src[0], matrix, &dst[0], places, waves)

@@ -28,15 +28,15 @@ func (s Set) columnWaves(n int, dst []float32, src []byte, stride int, waves int
 	columnWavesPortable(n, dst, src, stride, waves)
 }
 
-func (s Set) rowWaves(n int, src []float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) rowWaves(n int, src []float32, dst []float32, places *WavePlaces, waves int) {
 	rowWavesPortable(n, src, dst, places, waves)
 }
 
-func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) lumaWaves(n int, chroma []float32, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	lumaWavesPortable(n, chroma, src, matrix, dst, places, waves)
 }
 
-func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *[16]int32, waves int) {
+func (s Set) loneLumaWaves(n int, src []float32, matrix *[9]float32, dst []float32, places *WavePlaces, waves int) {
 	loneLumaWavesPortable(n, src, matrix, dst, places, waves)
 }
 

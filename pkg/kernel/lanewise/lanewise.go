@@ -61,6 +61,15 @@ func lastLane(n int) int {
 
 func lastOfGroups(groups []int32) int { return furthest(groups) + GroupLanes - 1 }
 
+// WavePlaces says where each wave goes. It holds its own bound, since finding that for each call would cost a tenth of the transform.
+type WavePlaces struct {
+	at       [WaveSide]int32 // first, where the kernels read it
+	furthest int
+}
+
+// NewWavePlaces sends wave u to at[u].
+func NewWavePlaces(at [WaveSide]int32) WavePlaces { return WavePlaces{at, furthest(at[:])} }
+
 // furthest returns the largest of some places. A negative one counts as huge, and so fails its check.
 func furthest(places []int32) int {
 	var largest uint32

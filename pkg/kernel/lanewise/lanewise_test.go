@@ -138,13 +138,13 @@ func TestWavesAreTheLowestOfTheDCT(t *testing.T) {
 					})
 				}
 				if c == 0 {
-					s.LumaWaves(WaveBlocks, chroma, rgb, &matrix, got, &places, waves)
+					s.LumaWaves(WaveBlocks, chroma, rgb, &matrix, got, new(NewWavePlaces(places)), waves)
 					lone := make([]float32, len(got))
-					if s.LoneLumaWaves(WaveBlocks, rgb, &matrix, lone, &places, waves); !slices.Equal(lone, got) {
+					if s.LoneLumaWaves(WaveBlocks, rgb, &matrix, lone, new(NewWavePlaces(places)), waves); !slices.Equal(lone, got) {
 						t.Fatalf("%d waves across differ without chroma", waves)
 					}
 				} else {
-					s.RowWaves(WaveBlocks, chroma[(c-1)*WaveSide*WaveBlocks:], got, &places, waves)
+					s.RowWaves(WaveBlocks, chroma[(c-1)*WaveSide*WaveBlocks:], got, new(NewWavePlaces(places)), waves)
 				}
 				if !slices.EqualFunc(got, want, near(1e-5)) {
 					t.Fatalf("%d waves across are wrong in channel %d", waves, c)

@@ -26,6 +26,7 @@ type param struct {
 	size          int    // of an element, in bytes
 	buffer        bool   // a slice
 	entries       int    // of a table
+	bounded       bool   // a table that is a WavePlaces
 	apart         offset // from one lane's elements to the next's
 	reached       []offset
 }

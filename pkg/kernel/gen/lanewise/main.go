@@ -27,6 +27,8 @@ func (p *param) goType(buffer string) string {
 	switch {
 	case p.buffer:
 		return buffer + p.element
+	case p.bounded:
+		return "*WavePlaces"
 	case p.entries > 0:
 		return fmt.Sprintf("*[%d]%s", p.entries, p.element)
 	}
@@ -71,7 +73,11 @@ func (k *kernel) checks() string {
 		}
 		if table := furthest.table; table != nil {
 			furthest.table = nil
-			text += fmt.Sprintf("_ = %s[%s%s+furthest(%s[:])]\n", p.name, p.apart.scaled("last"), furthest.sum(), table.name)
+			bound := fmt.Sprintf("furthest(%s[:])", table.name)
+			if table.bounded {
+				bound = table.name + ".furthest"
+			}
+			text += fmt.Sprintf("_ = %s[%s%s+%s]\n", p.name, p.apart.scaled("last"), furthest.sum(), bound)
 		} else if p.buffer {
 			text += fmt.Sprintf("_ = %s[%s%s]\n", p.name, p.apart.scaled("last"), furthest.sum())
 		}

@@ -111,7 +111,11 @@ func (o offset) sum() string {
 		terms += strings.Replace(fmt.Sprintf("+%d*%s", o.factor, o.number.name), "+1*", "+", 1)
 	}
 	if o.table != nil {
-		terms += fmt.Sprintf("+int(%s[%d])", o.table.name, o.entry)
+		entries := o.table.name
+		if o.table.bounded {
+			entries += ".at"
+		}
+		terms += fmt.Sprintf("+int(%s[%d])", entries, o.entry)
 	}
 	if o.fixed != 0 {
 		terms += fmt.Sprintf("+%d", o.fixed)

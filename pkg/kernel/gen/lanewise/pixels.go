@@ -153,6 +153,7 @@ func columnWaves(k *kernel) {
 // spread transforms a value for each x, and writes the lowest waves to their places.
 func spread(k *kernel, value func(x int) float) {
 	dst, places, waves := k.floats("dst"), k.places("places", waveSide), k.number("waves")
+	places.bounded = true
 	transform(k, waves, 0, value, func(u int, wave float) {
 		wave.storeIn(dst, listed(places, u))
 		// There are too many planes for the processor to foresee where the next call will write.
