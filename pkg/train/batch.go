@@ -94,13 +94,14 @@ func (t *course) cutAsAsked(c *crop, side, step int) error {
 	if t.job.Mosaic && !t.nearEnd(step) && c.rng.Float64() < mosaicShare {
 		return t.cutMosaic(c, side, mosaicZooms)
 	}
-	return t.cut(c, side, step, c.rng)
+	return t.cut(c, side, step)
 }
 
 func (t *course) nearEnd(step int) bool { return step >= t.job.Steps*(100-plainEndPercent)/100 }
 
 // cut makes a crop: one view over all of it, and a few small ones in its empty parts.
-func (t *course) cut(c *crop, side, step int, rng *rand.Rand) error {
+func (t *course) cut(c *crop, side, step int) error {
+	rng := c.rng
 	c.blank(side)
 	somewhere := func(margin float32) box.Point {
 		return box.Point{X: float32(side) * (margin + (1-2*margin)*rng.Float32()), Y: float32(side) * (margin + (1-2*margin)*rng.Float32())}

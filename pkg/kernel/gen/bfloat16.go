@@ -10,6 +10,8 @@ import (
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // Go's assembler lacks AVX512_BF16. Its instructions go through avo by name, to be given registers, and then become bytes.
@@ -67,7 +69,7 @@ func assembleBFloat16(path string) error {
 
 func narrow(t target) {
 	function("narrowBF16"+t.name, "func(dst, src *float32, n int)")
-	dst, src, n, at := argument("dst"), argument("src"), argument("n"), GP64()
+	dst, src, n, at := avoarg.Argument("dst"), avoarg.Argument("src"), avoarg.Argument("n"), GP64()
 	XORQ(at, at)
 	Label("vector")
 	VMOVUPS(narrowed(t.load(element(src, at))), operand.Mem{Base: dst, Index: at, Scale: 2})
@@ -79,7 +81,7 @@ func narrow(t target) {
 
 func (p pairer) pairRows(t target) {
 	function("pairRowsBF16"+t.name, "func(dst, src *float32, rows, width, dstRow int)")
-	dst, first, rows, width, second, at := argument("dst"), argument("src"), argument("rows"), argument("width"), GP64(), GP64()
+	dst, first, rows, width, second, at := avoarg.Argument("dst"), avoarg.Argument("src"), avoarg.Argument("rows"), avoarg.Argument("width"), GP64(), GP64()
 	order := t.load(p.order)
 	row := func(name string, other func() reg.VecVirtual) {
 		XORQ(at, at)
@@ -96,7 +98,7 @@ func (p pairer) pairRows(t target) {
 	LEAQ(element(first, width), second)
 	row("two", func() reg.VecVirtual { return t.load(element(second, at)) })
 	LEAQ(element(second, width), first)
-	ADDQ(slot("dstRow"), dst)
+	ADDQ(avoarg.Slot("dstRow"), dst)
 	SUBQ(operand.Imm(2), rows)
 	JMP(operand.LabelRef("rows"))
 	Label("last")

@@ -4,6 +4,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 func element(base, index reg.Register) operand.Mem {
@@ -12,7 +14,7 @@ func element(base, index reg.Register) operand.Mem {
 
 // eachChannelVector loops over the "values" argument a vector at a time, tracking the position within "channels".
 func eachChannelVector(t target, name string, body func(at, channel reg.Register)) {
-	values, channels, at, channel := argument("values"), argument("channels"), GP64(), GP64()
+	values, channels, at, channel := avoarg.Argument("values"), avoarg.Argument("channels"), GP64(), GP64()
 	XORQ(at, at)
 	Label(name + "Pixel")
 	XORQ(channel, channel)
@@ -29,8 +31,8 @@ func eachChannelVector(t target, name string, body func(at, channel reg.Register
 
 func blend(t target) {
 	function("blendF32"+t.name, "func(out, x, y, xScale, yScale, shift *float32, values, channels int, floor float32)")
-	out, x, y := argument("out"), argument("x"), argument("y")
-	xScale, yScale, shift := argument("xScale"), argument("yScale"), argument("shift")
+	out, x, y := avoarg.Argument("out"), avoarg.Argument("x"), avoarg.Argument("y")
+	xScale, yScale, shift := avoarg.Argument("xScale"), avoarg.Argument("yScale"), avoarg.Argument("shift")
 	floor := t.broadcast("floor")
 	loop := func(name string, withY bool) {
 		eachChannelVector(t, name, func(at, channel reg.Register) {
@@ -52,8 +54,8 @@ func blend(t target) {
 
 func channelSums(t target) {
 	function("channelSumsF32"+t.name, "func(sums, x, y *float32, values, channels int)")
-	products, x, y, totals := argument("sums"), argument("x"), argument("y"), GP64()
-	LEAQ(element(products, argument("channels")), totals)
+	products, x, y, totals := avoarg.Argument("sums"), avoarg.Argument("x"), avoarg.Argument("y"), GP64()
+	LEAQ(element(products, avoarg.Argument("channels")), totals)
 	eachChannelVector(t, "sum", func(at, channel reg.Register) {
 		v, product := t.load(element(y, at)), t.load(element(products, channel))
 		VFMADD231PS(element(x, at), v, product)
@@ -66,7 +68,7 @@ func channelSums(t target) {
 func gate(t target) {
 	const lessThan = 0x11
 	function("gateF32"+t.name, "func(out, values, gate *float32, n int)")
-	out, values, gates, n, at := argument("out"), argument("values"), argument("gate"), argument("n"), GP64()
+	out, values, gates, n, at := avoarg.Argument("out"), avoarg.Argument("values"), avoarg.Argument("gate"), avoarg.Argument("n"), GP64()
 	zero, v := t.zero(), t.vector()
 	XORQ(at, at)
 	Label("vector")

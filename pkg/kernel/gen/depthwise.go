@@ -6,6 +6,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // depthwise emits a kernel that takes the pixels in the largest tiles that fit. Strides and width are in bytes.
@@ -13,7 +15,7 @@ import (
 func depthwise(t target) {
 	function("depthwiseF32"+t.name,
 		"func(out, x, w, bias *float32, pixels, rows, cols, width, outStep, xStep, xRow, xCol, wRow, wCol int, floor float32)")
-	floor, step := t.broadcast("floor"), argument("xStep")
+	floor, step := t.broadcast("floor"), avoarg.Argument("xStep")
 	thrice, half := GP64(), GP64()
 	LEAQ(operand.Mem{Base: step, Index: step, Scale: 2}, thrice)
 	for _, tile := range []int{8, 5, 4, 3, 1} {
@@ -21,12 +23,12 @@ func depthwise(t target) {
 		mark := func(name string) { Label(string(label(name))) }
 		channel := GP64()
 		atChannel := func(name string) reg.GPVirtual {
-			p := copyOf(slot(name))
+			p := avoarg.CopyOf(avoarg.Slot(name))
 			ADDQ(channel, p)
 			return p
 		}
 		mark("tile")
-		CMPQ(slot("pixels"), operand.Imm(uint64(tile)))
+		CMPQ(avoarg.Slot("pixels"), operand.Imm(uint64(tile)))
 		JL(label("smaller"))
 		XORQ(channel, channel)
 
@@ -35,9 +37,9 @@ func depthwise(t target) {
 		for p := range sums {
 			sums[p] = t.load(operand.Mem{Base: bias})
 		}
-		xRow, wRow, rows := atChannel("x"), atChannel("w"), argument("rows")
+		xRow, wRow, rows := atChannel("x"), atChannel("w"), avoarg.Argument("rows")
 		mark("row")
-		x, w, cols := copyOf(xRow), copyOf(wRow), argument("cols")
+		x, w, cols := avoarg.CopyOf(xRow), avoarg.CopyOf(wRow), avoarg.Argument("cols")
 		mark("tap")
 		weight := t.load(operand.Mem{Base: w})
 		if tile > 4 {
@@ -49,12 +51,12 @@ func depthwise(t target) {
 				{Base: base}, {Base: base, Index: step, Scale: 1}, {Base: base, Index: step, Scale: 2}, {Base: base, Index: thrice, Scale: 1},
 			}[p%4], weight, sum)
 		}
-		ADDQ(slot("xCol"), x)
-		ADDQ(slot("wCol"), w)
+		ADDQ(avoarg.Slot("xCol"), x)
+		ADDQ(avoarg.Slot("wCol"), w)
 		DECQ(cols)
 		JNZ(label("tap"))
-		ADDQ(slot("xRow"), xRow)
-		ADDQ(slot("wRow"), wRow)
+		ADDQ(avoarg.Slot("xRow"), xRow)
+		ADDQ(avoarg.Slot("wRow"), wRow)
 		DECQ(rows)
 		JNZ(label("row"))
 
@@ -62,18 +64,18 @@ func depthwise(t target) {
 		for _, sum := range sums {
 			raise(sum, floor)
 			VMOVUPS(sum, operand.Mem{Base: out})
-			ADDQ(slot("outStep"), out)
+			ADDQ(avoarg.Slot("outStep"), out)
 		}
 		ADDQ(operand.Imm(uint64(t.bytes())), channel)
-		CMPQ(channel, slot("width"))
+		CMPQ(channel, avoarg.Slot("width"))
 		JL(label("vector"))
 
 		for _, name := range []string{"out", "x"} {
-			distance := argument(name + "Step")
+			distance := avoarg.Argument(name + "Step")
 			IMUL3Q(operand.Imm(uint64(tile)), distance, distance)
-			ADDQ(distance, slot(name))
+			ADDQ(distance, avoarg.Slot(name))
 		}
-		SUBQ(operand.Imm(uint64(tile)), slot("pixels"))
+		SUBQ(operand.Imm(uint64(tile)), avoarg.Slot("pixels"))
 		JMP(label("tile"))
 		mark("smaller")
 	}

@@ -7,6 +7,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 const tileRows, shortRows = 6, 4
@@ -22,10 +24,10 @@ func gemm(t target, vectors int, operands string) {
 	}
 	firstRow := GP64()
 	XORQ(firstRow, firstRow)
-	ahead := argument("ahead")
-	ADDQ(slot("aheadAt"), ahead)
+	ahead := avoarg.Argument("ahead")
+	ADDQ(avoarg.Slot("aheadAt"), ahead)
 	Label("next")
-	left := copyOf(slot("m"))
+	left := avoarg.CopyOf(avoarg.Slot("m"))
 	SUBQ(firstRow, left)
 	JLE(operand.LabelRef("done"))
 	CMPQ(left, operand.Imm(shortRows))
@@ -43,13 +45,13 @@ func gemm(t target, vectors int, operands string) {
 func gemmTile(t target, height, vectors int, firstRow, ahead reg.Register, multiplyAdd func(a, b, sum operand.Op)) {
 	label := func(name string) string { return fmt.Sprint(name, height) }
 	rowPointer := func(base, stride string, row int) reg.GPVirtual {
-		p, last := GP64(), copyOf(slot("m"))
+		p, last := GP64(), avoarg.CopyOf(avoarg.Slot("m"))
 		DECQ(last)
 		LEAQ(operand.Mem{Base: firstRow, Disp: row}, p)
 		CMPQ(p, last)
 		CMOVQGT(last, p)
-		IMULQ(slot(stride), p)
-		ADDQ(slot(base), p)
+		IMULQ(avoarg.Slot(stride), p)
+		ADDQ(avoarg.Slot(base), p)
 		return p
 	}
 	sums := make([][]reg.VecVirtual, height)
@@ -71,7 +73,7 @@ func gemmTile(t target, height, vectors int, firstRow, ahead reg.Register, multi
 	for row := range rows {
 		rows[row] = rowPointer("a", "aRow", row)
 	}
-	b, left, aCol, bRow, column := argument("b"), argument("k"), argument("aCol"), argument("bRow"), GP64()
+	b, left, aCol, bRow, column := avoarg.Argument("b"), avoarg.Argument("k"), avoarg.Argument("aCol"), avoarg.Argument("bRow"), GP64()
 	XORQ(column, column)
 
 	Label(label("depth"))
@@ -87,13 +89,13 @@ func gemmTile(t target, height, vectors int, firstRow, ahead reg.Register, multi
 		}
 	}
 	PREFETCHT1(operand.Mem{Base: ahead})
-	ADDQ(slot("aheadStep"), ahead)
+	ADDQ(avoarg.Slot("aheadStep"), ahead)
 	ADDQ(aCol, column)
 	ADDQ(bRow, b)
 	DECQ(left)
 	JNZ(operand.LabelRef(label("depth")))
 
-	bias := argument("bias")
+	bias := avoarg.Argument("bias")
 	TESTQ(bias, bias)
 	JZ(operand.LabelRef(label("addend")))
 	for v := range vectors {
@@ -103,11 +105,11 @@ func gemmTile(t target, height, vectors int, firstRow, ahead reg.Register, multi
 		}
 	}
 	Label(label("addend"))
-	CMPQ(slot("addend"), operand.Imm(0))
+	CMPQ(avoarg.Slot("addend"), operand.Imm(0))
 	JE(operand.LabelRef(label("floor")))
 	eachSum("addend", func(sum reg.VecVirtual, at operand.Mem) { VADDPS(at, sum, sum) })
 	Label(label("floor"))
-	CMPL(slot("floor"), operand.Imm(0))
+	CMPL(avoarg.Slot("floor"), operand.Imm(0))
 	JNE(operand.LabelRef(label("store")))
 	floor := t.zero()
 	for _, sum := range slices.Concat(sums...) {

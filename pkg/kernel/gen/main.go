@@ -7,6 +7,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo's instructions read as assembly when unqualified
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // target is an instruction set.
@@ -33,25 +35,8 @@ func (t target) load(from operand.Mem) reg.VecVirtual {
 // broadcast fills a vector with a float32 argument.
 func (t target) broadcast(name string) reg.VecVirtual {
 	v := t.vector()
-	VBROADCASTSS(slot(name), v)
+	VBROADCASTSS(avoarg.Slot(name), v)
 	return v
-}
-
-func argument(name string) reg.Register { return Load(Param(name), GP64()) }
-
-// slot addresses an argument where it lies, which saves a register.
-func slot(name string) operand.Mem {
-	component, err := Param(name).Resolve()
-	if err != nil {
-		log.Fatal(err)
-	}
-	return component.Addr
-}
-
-func copyOf(from operand.Op) reg.GPVirtual {
-	r := GP64()
-	MOVQ(from, r)
-	return r
 }
 
 func function(name, signature string) {

@@ -4,13 +4,15 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // hardSwish emits the function or, given a gradient, its backward pass.
 func hardSwish(t target) {
 	const equal = 0
 	function("hardSwishF32"+t.name, "func(out, x, grad *float32, n int, low, high, slope float32)")
-	out, x, grad, n, at := argument("out"), argument("x"), argument("grad"), argument("n"), GP64()
+	out, x, grad, n, at := avoarg.Argument("out"), avoarg.Argument("x"), avoarg.Argument("grad"), avoarg.Argument("n"), GP64()
 	low, high, slope := t.broadcast("low"), t.broadcast("high"), t.broadcast("slope")
 	loop := func(name string, complete func(v, held, ramp reg.VecVirtual)) {
 		Label(name)

@@ -8,6 +8,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // constantPool holds each weight of the Winograd matrices, and zero, as a whole vector.
@@ -132,15 +134,15 @@ func (x *transformer) spilled(source, i, j int) operand.Mem {
 // spillRows transforms the rows of a source. A vector that is not present is read from the pool's zeros.
 func (x *transformer) spillRows(source int, at reg.Register) {
 	name := x.sources[source]
-	row, col, present, zeros := argument(name), argument(name+"Col"), argument(name+"Present"), GP64()
-	ADDQ(slot(name+"At"), row)
+	row, col, present, zeros := avoarg.Argument(name), avoarg.Argument(name+"Col"), avoarg.Argument(name+"Present"), GP64()
+	ADDQ(avoarg.Slot(name+"At"), row)
 	LEAQ(element(row, at), row)
 	LEAQ(x.pool[0], zeros)
 	values := make([]reg.VecVirtual, len(x.rows[0]))
 	for i := range values {
-		p := copyOf(row)
+		p := avoarg.CopyOf(row)
 		for j := range values {
-			from := copyOf(p)
+			from := avoarg.CopyOf(p)
 			BTQ(operand.U8(8*i+j), present)
 			CMOVQCC(zeros, from)
 			values[j] = x.load(operand.Mem{Base: from})
@@ -149,7 +151,7 @@ func (x *transformer) spillRows(source int, at reg.Register) {
 		for j, v := range x.apply(values) {
 			VMOVAPS(v, x.spilled(source, i, j))
 		}
-		ADDQ(slot(name+"Row"), row)
+		ADDQ(avoarg.Slot(name+"Row"), row)
 	}
 }
 
@@ -161,7 +163,7 @@ func (x *transformer) run(valueBytes uint8, result func(of []reg.VecVirtual) reg
 	for source := range x.sources {
 		x.spillRows(source, at)
 	}
-	column, dstRow := argument("dst"), argument("dstRow")
+	column, dstRow := avoarg.Argument("dst"), avoarg.Argument("dstRow")
 	LEAQ(operand.Mem{Base: column, Index: at, Scale: valueBytes}, column)
 	for j := range x.rows {
 		results := make([][]reg.VecVirtual, len(x.rows))
@@ -174,15 +176,15 @@ func (x *transformer) run(valueBytes uint8, result func(of []reg.VecVirtual) reg
 				results[i] = append(results[i], v)
 			}
 		}
-		p := copyOf(column)
+		p := avoarg.CopyOf(column)
 		for _, of := range results {
 			VMOVUPS(result(of), operand.Mem{Base: p})
 			ADDQ(dstRow, p)
 		}
-		ADDQ(slot("dstCol"), column)
+		ADDQ(avoarg.Slot("dstCol"), column)
 	}
 	ADDQ(operand.U8(x.lanes), at)
-	CMPQ(at, slot("width"))
+	CMPQ(at, avoarg.Slot("width"))
 	JL(operand.LabelRef("vector"))
 	finish()
 }

@@ -4,12 +4,14 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // transpose emits a kernel that turns eight columns, of a multiple of eight rows, into eight rows. Strides are in bytes.
 func transpose(t target) {
 	function("transposeF32"+t.name, "func(dst, src *float32, rows, dstRow, srcRow int)")
-	dst, src, left, dstRow, srcRow := argument("dst"), argument("src"), argument("rows"), argument("dstRow"), argument("srcRow")
+	dst, src, left, dstRow, srcRow := avoarg.Argument("dst"), avoarg.Argument("src"), avoarg.Argument("rows"), avoarg.Argument("dstRow"), avoarg.Argument("srcRow")
 	apply := func(op func(a, b, out operand.Op), a, b reg.VecVirtual) reg.VecVirtual {
 		out := t.vector()
 		op(b, a, out)
@@ -29,7 +31,7 @@ func transpose(t target) {
 			q[0], q[1], q[2], q[3] = apply(low, q[0], q[2]), apply(high, q[0], q[2]), apply(low, q[1], q[3]), apply(high, q[1], q[3])
 		}
 	}
-	row := copyOf(dst)
+	row := avoarg.CopyOf(dst)
 	for _, halves := range []uint64{0x20, 0x31} {
 		for i := range 4 {
 			out := t.vector()

@@ -6,6 +6,8 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // see main.go
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // words is a constant vector.
@@ -32,8 +34,8 @@ func warp(t target) {
 	join := words("warpJoin", func(i int) uint32 { return uint32(i + i/3) })
 
 	function("warpU8"+t.name, "func(row, rgb *byte, pixels int, stride int32, x, y, stepX, stepY, lastX, lastY float32, palette *[13]float32)")
-	row, upper, left, palette, lower := argument("row"), argument("rgb"), argument("pixels"), argument("palette"), GP64()
-	MOVLQSX(slot("stride"), lower)
+	row, upper, left, palette, lower := avoarg.Argument("row"), avoarg.Argument("rgb"), avoarg.Argument("pixels"), avoarg.Argument("palette"), GP64()
+	MOVLQSX(avoarg.Slot("stride"), lower)
 	ADDQ(upper, lower)
 	colour := func(i int) reg.VecVirtual {
 		v := t.vector()

@@ -8,6 +8,8 @@ import (
 	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // tiler emits a kernel that makes tiles of pixels × panels. It advances its arguments where they lie.
@@ -45,13 +47,13 @@ func (t *target) convolve(pixels, panels int) {
 	w, row, passes := GP64(), GP64(), GP64()
 
 	Label("tile")
-	MOVQ(slot("w"), w)
-	MOVQ(slot("x"), row)
+	MOVQ(avoarg.Slot("w"), w)
+	MOVQ(avoarg.Slot("x"), row)
 	XORQ(passes, passes)
 	k.start(0)
 	Label("pass")
 	k.accumulate(w, row)
-	CMPB(slot("paired"), operand.Imm(0))
+	CMPB(avoarg.Slot("paired"), operand.Imm(0))
 	JE(to("finish"))
 	INCQ(passes)
 	CMPQ(passes, operand.Imm(2))
@@ -73,12 +75,12 @@ func (t *target) convolve(pixels, panels int) {
 	k.finish()
 	CMPQ(passes, operand.Imm(3))
 	JL(to("next"))
-	CMPQ(slot("out2"), operand.Imm(0))
+	CMPQ(avoarg.Slot("out2"), operand.Imm(0))
 	JE(to("next"))
 	for _, name := range []string{"out", "addend"} { // the two rows take turns
-		first, second := argument(name), argument(name+"2")
-		MOVQ(first, slot(name+"2"))
-		MOVQ(second, slot(name))
+		first, second := avoarg.Argument(name), avoarg.Argument(name+"2")
+		MOVQ(first, avoarg.Slot(name+"2"))
+		MOVQ(second, avoarg.Slot(name))
 	}
 	CMPQ(passes, operand.Imm(3))
 	JNE(to("next"))
@@ -86,15 +88,15 @@ func (t *target) convolve(pixels, panels int) {
 	JMP(to("pass"))
 	Label("next")
 	advance := GP64()
-	IMUL3Q(operand.U8(pixels), argument("xStep"), advance)
-	ADDQ(advance, slot("x"))
-	DECQ(slot("tiles"))
+	IMUL3Q(operand.U8(pixels), avoarg.Argument("xStep"), advance)
+	ADDQ(advance, avoarg.Slot("x"))
+	DECQ(avoarg.Slot("tiles"))
 	JNZ(to("tile"))
 	leave()
 }
 
 func (k tiler) start(which int) {
-	offsets := argument("offsets")
+	offsets := avoarg.Argument("offsets")
 	for v, first := range k.sums[0] {
 		VMOVUPS(k.term(offsets, offsetsBytes, which*4*panel, v), first)
 		for _, sums := range k.sums[1:] {
@@ -106,8 +108,8 @@ func (k tiler) start(which int) {
 // accumulate adds the products of "rows" rows, and leaves w and row at the next.
 func (k tiler) accumulate(w, row reg.Register) {
 	const group, unrolled = 4, 2
-	x, end, rows, panelBytes := GP64(), GP64(), argument("rows"), argument("panelBytes")
-	steps := map[int]reg.Register{1: argument("xStep")}
+	x, end, rows, panelBytes := GP64(), GP64(), avoarg.Argument("rows"), avoarg.Argument("panelBytes")
+	steps := map[int]reg.Register{1: avoarg.Argument("xStep")}
 	inputs := []operand.Mem{{Base: x}}
 	for pixel := 1; pixel < len(k.sums); pixel++ {
 		scale := pixel & -pixel
@@ -120,7 +122,7 @@ func (k tiler) accumulate(w, row reg.Register) {
 	Label("row")
 	MOVQ(row, x)
 	MOVQ(row, end)
-	ADDQ(slot("depth"), end)
+	ADDQ(avoarg.Slot("depth"), end)
 	Label("group")
 	for g := range unrolled {
 		for v, weight := range k.weights {
@@ -141,7 +143,7 @@ func (k tiler) accumulate(w, row reg.Register) {
 	ADDQ(operand.Imm(unrolled*group), x)
 	CMPQ(x, end)
 	JB(to("group"))
-	ADDQ(slot("xRow"), row)
+	ADDQ(avoarg.Slot("xRow"), row)
 	DECQ(rows)
 	JNZ(to("row"))
 }
@@ -165,7 +167,7 @@ func (k tiler) dot(weights, sum reg.Physical) {
 
 // finish stores the tile, and moves "out" and "addend" past it.
 func (k tiler) finish() {
-	terms, channels, addend := argument("terms"), argument("channels"), argument("addend")
+	terms, channels, addend := avoarg.Argument("terms"), avoarg.Argument("channels"), avoarg.Argument("addend")
 	for _, sums := range k.sums {
 		for _, sum := range sums {
 			VCVTDQ2PS(sum, sum)
@@ -183,15 +185,15 @@ func (k tiler) finish() {
 		}
 		ADDQ(channels, addend)
 	}
-	MOVQ(addend, slot("addend"))
+	MOVQ(addend, avoarg.Slot("addend"))
 	Label("store")
 	for _, sums := range k.sums {
 		k.raise(sums, terms)
 	}
-	out := copyOf(slot("out"))
-	CMPB(slot("wide"), operand.Imm(0))
+	out := avoarg.CopyOf(avoarg.Slot("out"))
+	CMPB(avoarg.Slot("wide"), operand.Imm(0))
 	JNE(to("floats"))
-	VBROADCASTSS(slot("top"), k.spare)
+	VBROADCASTSS(avoarg.Slot("top"), k.spare)
 	for _, sums := range k.sums {
 		k.narrow(sums, k.spare, out)
 		ADDQ(channels, out)
@@ -205,5 +207,5 @@ func (k tiler) finish() {
 		LEAQ(operand.Mem{Base: out, Index: channels, Scale: 4}, out)
 	}
 	Label("stored")
-	MOVQ(out, slot("out"))
+	MOVQ(out, avoarg.Slot("out"))
 }

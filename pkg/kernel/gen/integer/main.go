@@ -3,11 +3,12 @@ package main
 
 import (
 	"fmt"
-	"log"
 
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo's instructions read as assembly when unqualified
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/sparsight/sparsight/pkg/kernel/gen/avoarg"
 )
 
 // These mirror package integer's terms and offsets.
@@ -57,23 +58,6 @@ func (t *target) function(name, signature string) {
 	t.taken = 0
 }
 
-func argument(name string) reg.Register { return Load(Param(name), GP64()) }
-
-// slot addresses an argument where it lies, which saves a register.
-func slot(name string) operand.Mem {
-	component, err := Param(name).Resolve()
-	if err != nil {
-		log.Fatal(err)
-	}
-	return component.Addr
-}
-
-func copyOf(from operand.Op) reg.GPVirtual {
-	r := GP64()
-	MOVQ(from, r)
-	return r
-}
-
 func to(label string) operand.LabelRef { return operand.LabelRef(label) }
 
 func leave() {
@@ -117,9 +101,9 @@ func (t *target) narrow(sums []reg.Physical, top reg.Physical, out reg.Register)
 
 func (t *target) quantise() {
 	t.function("quantiseF32", "func(x *float32, terms *float32, out *byte, pixels, channels int, top float32)")
-	x, terms, out, left, channels := argument("x"), argument("terms"), argument("out"), argument("pixels"), argument("channels")
+	x, terms, out, left, channels := avoarg.Argument("x"), avoarg.Argument("terms"), avoarg.Argument("out"), avoarg.Argument("pixels"), avoarg.Argument("channels")
 	sums, top := t.vectors(t.perPanel()), t.vector()
-	VBROADCASTSS(slot("top"), top)
+	VBROADCASTSS(avoarg.Slot("top"), top)
 	Label("pixel")
 	for v, sum := range sums {
 		VMOVUPS(operand.Mem{Base: x, Disp: v * t.bytes()}, sum)
@@ -137,9 +121,9 @@ func (t *target) quantise() {
 func (t *target) gather(panels int) {
 	t.function(fmt.Sprint("gatherF32Tile", panels*panel),
 		"func(entries *uint32, w *float32, terms *float32, out *byte, count, first, pixels, inputs, wRow, outStep int, top float32)")
-	entry, terms, out, count, first, left := argument("entries"), argument("terms"), argument("out"), argument("count"), argument("first"), argument("pixels")
+	entry, terms, out, count, first, left := avoarg.Argument("entries"), avoarg.Argument("terms"), avoarg.Argument("out"), avoarg.Argument("count"), avoarg.Argument("first"), avoarg.Argument("pixels")
 	sums, top, value, product, row := t.vectors(panels*t.perPanel()), t.vector(), t.vector(), t.vector(), GP64()
-	VBROADCASTSS(slot("top"), top)
+	VBROADCASTSS(avoarg.Slot("top"), top)
 	Label("pixel")
 	for _, sum := range sums {
 		VPXOR(low(sum), low(sum), low(sum))
@@ -149,10 +133,10 @@ func (t *target) gather(panels int) {
 	JZ(to("finish"))
 	MOVL(operand.Mem{Base: entry}, row.As32())
 	SUBQ(first, row)
-	CMPQ(row, slot("inputs"))
+	CMPQ(row, avoarg.Slot("inputs"))
 	JAE(to("finish"))
-	IMULQ(slot("wRow"), row)
-	ADDQ(slot("w"), row)
+	IMULQ(avoarg.Slot("wRow"), row)
+	ADDQ(avoarg.Slot("w"), row)
 	VBROADCASTSS(operand.Mem{Base: entry, Disp: 4}, value)
 	for v, sum := range sums {
 		VMULPS(operand.Mem{Base: row, Disp: v * t.bytes()}, value, product)
@@ -165,8 +149,8 @@ func (t *target) gather(panels int) {
 	t.scale(sums, terms)
 	t.raise(sums, terms)
 	t.narrow(sums, top, out)
-	ADDQ(slot("inputs"), first)
-	ADDQ(slot("outStep"), out)
+	ADDQ(avoarg.Slot("inputs"), first)
+	ADDQ(avoarg.Slot("outStep"), out)
 	DECQ(left)
 	JNZ(to("pixel"))
 	leave()
@@ -175,7 +159,7 @@ func (t *target) gather(panels int) {
 // combine takes at least a vector of bytes. Its last step may overlap the one before.
 func (t *target) combine() {
 	t.function("combineU8", "func(dst, x *byte, length, xRow, lastRow int)")
-	length, xRow, lastRow := argument("length"), argument("xRow"), argument("lastRow")
+	length, xRow, lastRow := avoarg.Argument("length"), avoarg.Argument("xRow"), avoarg.Argument("lastRow")
 	at, last, d, half, result := GP64(), GP64(), t.vectors(4), t.vector(), t.vector()
 	MOVQ(operand.U32(128), at)
 	VMOVQ(at, low(half))
@@ -185,7 +169,7 @@ func (t *target) combine() {
 	Label("step")
 	CMPQ(at, last)
 	CMOVQGT(last, at)
-	x, dst := argument("x"), argument("dst")
+	x, dst := avoarg.Argument("x"), avoarg.Argument("dst")
 	ADDQ(at, x)
 	ADDQ(at, dst)
 	for i, from := range []operand.Mem{{Base: x}, {Base: x, Index: xRow, Scale: 1}, {Base: x, Index: xRow, Scale: 2}, {Base: x, Index: lastRow, Scale: 1}} {
