@@ -20,6 +20,8 @@ const (
 	pyramidMargin = 1024
 	// batchGrain rounds the sides of patches, in their level's pixels, on a device that batches those of one shape.
 	batchGrain = 256
+	// spareScouts is how many more frames can have their scales chosen at once, beside a GPU.
+	spareScouts = 7
 )
 
 // ErrNoGSD reports a hint that the model cannot use.
@@ -68,12 +70,13 @@ func (d *Detector) UseScales(s Scales) error {
 	next := &scaling{Scales: s, flows: map[scale.Set]*Detector{}}
 	if s.Levels == 0 && s.Selector != nil {
 		// The selector is too small to be worth a GPU's turn.
-		backend := d.backend
+		backends := []engine.Backend{d.backend}
 		if engine.Remote(d.plan) {
-			backend = cpu.New(0)
+			// A GPU takes frames faster than one plan surveys them, so those that meet get a core each.
+			backends = append([]engine.Backend{cpu.New(0)}, slices.Repeat([]engine.Backend{cpu.New(1)}, spareScouts)...)
 		}
 		var err error
-		if next.scout, err = scale.NewScout(s.Selector, backend); err != nil {
+		if next.scout, err = scale.NewScout(s.Selector, backends...); err != nil {
 			return err
 		}
 		next.familiar = slices.Equal(slices.Sorted(slices.Values(s.Selector.Classes)), slices.Sorted(slices.Values(d.model.Classes)))

@@ -9,7 +9,10 @@ import (
 	"testing"
 
 	"github.com/sparsight/sparsight/pkg/box"
+	"github.com/sparsight/sparsight/pkg/engine/cpu"
+	"github.com/sparsight/sparsight/pkg/frame"
 	"github.com/sparsight/sparsight/pkg/profile"
+	"github.com/sparsight/sparsight/pkg/scene"
 )
 
 func TestSetsAreReadAsTheyAreWritten(t *testing.T) {
@@ -55,6 +58,24 @@ func TestTheBuiltInSelectorFitsTheProfileAndSurvivesAFile(t *testing.T) {
 	}
 	if !reflect.DeepEqual(must(Load(path)), s) {
 		t.Error("the file changed the selector")
+	}
+}
+
+// It would hang if the second survey waited for the first plan.
+func TestABusyScoutSurveysWithItsNextPlan(t *testing.T) {
+	const side = 512
+	encoded := must(frame.NewEncoder(profile.Default()).Encode(scene.Draw(1, side, side).Image, frame.Header{}, frame.Options{}))
+	decoded, scout := must(frame.Decode(encoded.Frame, profile.Default(), 1)), must(NewScout(must(Default()), cpu.New(2), cpu.New(1)))
+	defer scout.Close()
+	var charts [2]Chart
+	for i := range charts {
+		if err := scout.Survey(&charts[i], decoded, image.Rect(0, 0, side, side)); err != nil {
+			t.Fatal(err)
+		}
+		scout.posts[i].Lock()
+	}
+	if len(charts[0].landmarks) == 0 || !slices.Equal(charts[0].landmarks, charts[1].landmarks) {
+		t.Errorf("the plans found %d and %d landmarks, which must be the same", len(charts[0].landmarks), len(charts[1].landmarks))
 	}
 }
 

@@ -1,8 +1,10 @@
 package scale
 
 import (
+	"errors"
 	"image"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -15,14 +17,18 @@ import (
 type Scout struct {
 	input, output nn.Value
 	gains         []float32
+	posts         []post
+}
 
-	mutex  sync.Mutex
+// post is a plan, which one survey uses at a time.
+type post struct {
+	sync.Mutex
 	plan   engine.Plan
 	shapes [1]nn.Shape
 }
 
-// NewScout compiles the selector for a back end.
-func NewScout(s *Selector, backend engine.Backend) (*Scout, error) {
+// NewScout compiles the selector for each back end. That many surveys can run at once, and a lone one takes the first.
+func NewScout(s *Selector, backends ...engine.Backend) (*Scout, error) {
 	graph, scout := nn.NewGraph(s.Weights), &Scout{gains: Gains()}
 	scout.input, scout.output = s.Build(graph)
 	program, err := engine.Compile(graph, []nn.Value{scout.output})
@@ -30,12 +36,35 @@ func NewScout(s *Selector, backend engine.Backend) (*Scout, error) {
 		return nil, err
 	}
 	program.Numbers, program.Ranges, program.Sparse = engine.Int8, s.Ranges, true
-	scout.plan, err = backend.Load(program)
-	return scout, err
+	for _, backend := range backends {
+		plan, err := backend.Load(program)
+		if err != nil {
+			return nil, errors.Join(err, scout.Close())
+		}
+		scout.posts = append(scout.posts, post{plan: plan})
+	}
+	return scout, nil
 }
 
-// Close releases the plan.
-func (s *Scout) Close() error { return s.plan.Close() }
+// Close releases the plans.
+func (s *Scout) Close() (err error) {
+	for i := range s.posts {
+		err = errors.Join(err, s.posts[i].plan.Close())
+	}
+	return err
+}
+
+// takePost locks the first post that is free, or else waits for any one.
+func (s *Scout) takePost() *post {
+	for i := range s.posts {
+		if p := &s.posts[i]; p.TryLock() {
+			return p
+		}
+	}
+	p := &s.posts[rand.IntN(len(s.posts))]
+	p.Lock()
+	return p
+}
 
 // Survey fills c with the landmarks in an area of a frame, whose first corner is on a multiple of CellSide.
 func (s *Scout) Survey(c *Chart, decoded *frame.Decoded, area image.Rectangle) error {
@@ -47,17 +76,17 @@ func (s *Scout) Survey(c *Chart, decoded *frame.Decoded, area image.Rectangle) e
 	c.entries[0] = entries
 	c.reset(area)
 
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.shapes[0] = shape
-	if err := s.plan.Resize(s.shapes[:]...); err != nil {
+	p := s.takePost()
+	defer p.Unlock()
+	p.shapes[0] = shape
+	if err := p.plan.Resize(p.shapes[:]...); err != nil {
 		return err
 	}
-	logits, least := s.plan.Tensor(s.output), float32(math.Log(trace))
+	logits, least := p.plan.Tensor(s.output), float32(math.Log(trace))
 	add := func(pixel int, values []float32) {
 		c.add(image.Pt(pixel%logits.Shape[2], pixel/logits.Shape[2]), values)
 	}
-	if sifter, ok := s.plan.(engine.Sifter); ok {
+	if sifter, ok := p.plan.(engine.Sifter); ok {
 		if err := sifter.Sift(c.entries[:], engine.Sieve{Channels: Bins, Least: least}); err != nil {
 			return err
 		}
@@ -66,8 +95,8 @@ func (s *Scout) Survey(c *Chart, decoded *frame.Decoded, area image.Rectangle) e
 		}
 		return nil
 	}
-	engine.Scatter(s.plan.Tensor(s.input).Data, entries)
-	if err := s.plan.Run(0); err != nil {
+	engine.Scatter(p.plan.Tensor(s.input).Data, entries)
+	if err := p.plan.Run(0); err != nil {
 		return err
 	}
 	for i := range logits.Shape.Pixels() {
