@@ -28,7 +28,7 @@ func (p *plan) attention(step engine.Step, op nn.Attention) []route {
 func (p *plan) attentionGrad(step engine.Step, op nn.Attention) []route {
 	const pairBytes = 8
 	x := p.shapes[step.In[0]]
-	return []route{{"kernel", func() (launch, error) {
+	return []route{{ownKernel, func() (launch, error) {
 		sums, err := p.reserve(&p.memory.workspace, x.Pixels()*op.Heads*pairBytes)
 		return sequence(
 			p.attentionKernel("attentionSums", step, op, 1, sums),

@@ -1,8 +1,10 @@
 package cuda
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/sparsight/sparsight/pkg/engine"
@@ -17,10 +19,59 @@ type StepReport struct {
 	Error    float64 // the worst, as a share of the largest result
 }
 
+// auditing says which of a plan's steps are audited: none if report is nil.
+type auditing struct {
+	report      func(StepReport)
+	onlyKernels bool
+}
+
+// Check runs a program on a small input, and holds each step that our own kernels do to the op's definition.
+// The libraries' convolutions only have to run: by their definition, they would take the CPU seconds.
+func (b *Backend) Check(program *engine.Program) error {
+	return b.check(program, func(StepReport) {})
+}
+
+func (b *Backend) check(program *engine.Program, report func(StepReport)) (err error) {
+	const leastValues = 4096 // so that even the coarsest map has several pixels
+	var inputs []nn.Shape
+	for _, slot := range program.Inputs() {
+		inputs = append(inputs, program.Slots[slot].Value.Shape())
+	}
+	for axis := 0; inputs[0].Size() < leastValues; axis++ {
+		inputs[0][2-axis%2] *= 2
+	}
+	plan, err := b.newPlan(program, auditing{report, true})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, plan.Close()) }()
+	if err := plan.Resize(inputs...); err != nil {
+		return err
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	for _, info := range program.Slots {
+		if info.Source != engine.Fed {
+			continue
+		}
+		t := plan.Tensor(info.Value)
+		nn.Normal(1)(t, rng)
+		for i := 0; info.ShapeOf == engine.NoSlot && i < len(t.Data); i++ {
+			// Half are zero and most others small, so that they also make sense as picks, regions and references.
+			t.Data[i] = 4 * max(t.Data[i], 0) * t.Data[i]
+		}
+	}
+	for stage := range program.Stages {
+		if err := plan.Run(stage); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // audit holds the result of a step that has just run to the op's definition, applied to the GPU's own operands.
 // Errors of earlier steps therefore do not count against it.
 func (p *plan) audit(t task, route string, refusals error) error {
-	if p.options.Audit == nil || t.step == nil {
+	if p.report == nil || t.step == nil || (p.onlyKernels && route != ownKernel) {
 		return nil
 	}
 	tensors := map[engine.Slot]nn.Tensor{}
@@ -48,7 +99,7 @@ func (p *plan) audit(t task, route string, refusals error) error {
 			wrong = append(wrong, i)
 		}
 	}
-	p.options.Audit(StepReport{t.name, route, refusals, worst})
+	p.report(StepReport{t.name, route, refusals, worst})
 	if len(wrong) == 0 {
 		return nil
 	}

@@ -20,6 +20,10 @@ const oldestCapability = 75
 // ErrNoDriver reports a machine whose NVIDIA driver did not load. With nvidia.ErrNotFound, it has none.
 var ErrNoDriver = errors.New("no NVIDIA driver")
 
+// captures keeps a back end from closing while another captures a graph, as at a reload. All share the process's
+// context. Destroying a library's handle synchronises it, which is illegal while any of its streams is captured.
+var captures sync.RWMutex
+
 // Options configure a back end.
 type Options struct {
 	// Device is the GPU's number among those that the driver shows.
@@ -61,7 +65,7 @@ func Open(options Options) (*Backend, error) {
 	defer runtime.UnlockOSThread()
 	b := &Backend{options: options, binaries: map[bool][]byte{}, modules: map[bool]nvidia.Module{}}
 	if err := b.open(); err != nil {
-		return nil, errors.Join(classify(err), b.owned.release())
+		return nil, errors.Join(classify(err), b.release())
 	}
 	return b, nil
 }
@@ -150,10 +154,14 @@ func (b *Backend) Name() string { return b.name }
 
 // Close gives the GPU back. Close its plans first.
 func (b *Backend) Close() error {
-	return b.do(func() error {
-		b.context = 0
-		return b.owned.release()
-	})
+	return b.do(b.release)
+}
+
+func (b *Backend) release() error {
+	captures.Lock()
+	defer captures.Unlock()
+	b.context = 0
+	return b.owned.release()
 }
 
 // do runs work alone and in the GPU's context. A context is current per thread, and goroutines move between threads.
@@ -165,10 +173,15 @@ func (b *Backend) do(work func() error) error {
 	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := b.driver.SetContext(b.context); err != nil {
-		return err
+	err := b.driver.SetContext(b.context)
+	if err == nil {
+		err = work()
 	}
-	return classify(work())
+	// After a fault any call may be the one that fails, so the stream is asked whether there has been one.
+	if _, refused := errors.AsType[*nvidia.Error](err); refused && b.context != 0 && !errors.Is(err, engine.ErrDeviceFault) {
+		err = errors.Join(err, b.wait())
+	}
+	return classify(err)
 }
 
 // wait returns when the stream is idle. Launches only queue work, so this is where a fault shows.

@@ -175,7 +175,11 @@ func auditNetwork(t *testing.T, m *model.Model, training bool) {
 		stages, fed = append(stages, backward), append(fed, gradients.Seeds...)
 	}
 	_, audit := auditor(t)
-	plan, err := engine.Load(open(t, Options{Audit: audit}), graph, stages...)
+	program, err := engine.Compile(graph, stages...)
+	must(t, err)
+	backend := open(t, Options{Audit: audit})
+	must(t, backend.check(program, audit))
+	plan, err := backend.Load(program)
 	must(t, err)
 	defer func() { must(t, plan.Close()) }()
 	must(t, plan.Resize(network.Shapes(m.InputShape(2, 64, 64))...))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -114,6 +115,24 @@ func TestPlansWorkFromManyGoroutines(t *testing.T) {
 	group.Wait()
 }
 
+func TestOneBackEndClosesWhileAnotherCaptures(t *testing.T) {
+	search := cudatest.Search(t)
+	old, err := Open(Options{Search: search})
+	must(t, err)
+	p := block(nn.Shape{1, 4, 6, 16}).Build(t, false).Load(t, open(t, Options{Search: search})).(*plan)
+	must(t, p.Run(0))
+	closed, r := make(chan error, 1), p.recordings[0]
+	r.launches = append(r.launches, func() error {
+		go func() { closed <- old.Close() }()
+		for len(closed) == 0 && captures.TryRLock() { // until it is done, or waits
+			captures.RUnlock()
+			runtime.Gosched()
+		}
+		return nil
+	})
+	must(t, errors.Join(p.Run(0), <-closed))
+}
+
 // The tests below make the mock misbehave.
 
 func TestRefusedRoutesFallBack(t *testing.T) {
@@ -134,10 +153,11 @@ func TestAuditNamesTheWrongStep(t *testing.T) {
 }
 
 func TestFaultsAreErrors(t *testing.T) {
-	for _, goodRuns := range []int{0, 2} {
+	for _, goodRuns := range []int{0, 1, 2} {
 		t.Run("", func(t *testing.T) {
 			mock, network := cudatest.NewMock(t), block(nn.Shape{1, 4, 6, 16}).Build(t, false)
-			plan, err := engine.Load(open(t, Options{Search: mock.Search}), network.Graph, network.Stages...)
+			backend := open(t, Options{Search: mock.Search})
+			plan, err := engine.Load(backend, network.Graph, network.Stages...)
 			must(t, err)
 			must(t, plan.Resize(nn.Shape{1, 4, 6, 16}))
 			for range goodRuns {
@@ -149,6 +169,10 @@ func TestFaultsAreErrors(t *testing.T) {
 			if goodRuns == 0 {
 				requireError(t, err, nil, "nn.Conv", "cuDNN, fused")
 			}
+			requireError(t, plan.Run(0), engine.ErrDeviceFault)
+			_, err = engine.Load(backend, network.Graph, network.Stages...)
+			requireError(t, err, engine.ErrDeviceFault)
+			requireError(t, plan.(engine.Sifter).Sift([][]engine.Entry{make([]engine.Entry, 1<<16)}, engine.Sieve{}), engine.ErrDeviceFault)
 			requireError(t, plan.Close(), engine.ErrDeviceFault)
 		})
 	}

@@ -43,6 +43,8 @@ func (p *plan) describeProduct(x, out nn.Shape, bias nvidia.Address, relu bool) 
 		matrix(&d.filter, x.Channels(), out.Channels()), matrix(&d.x, x.Channels(), x.Pixels()), matrix(&d.out, out.Channels(), out.Pixels()),
 		setAttribute(blas.SetMatmul, d.op, nvidia.MatmulTransposeA, nvidia.Transposed),
 		setAttribute(blas.SetPreference, d.preference, nvidia.PreferWorkspace, uint64(maxMatmulWorkspace)),
+		// Left alone, it may split a long sum and keep the parts in half precision.
+		setAttribute(blas.SetPreference, d.preference, nvidia.PreferReductions, nvidia.ReduceInFloat),
 	)
 	// Left alone, cuBLASLt assumes 256 bytes, which is more than the arena gives.
 	alignment := uint32(nn.ChannelMultiple * p.precision.valueBytes)

@@ -36,7 +36,7 @@ func (p *plan) imageSums(step engine.Step, y nvidia.Address, divisor int) []rout
 func (p *plan) sumInParts(name string, step engine.Step, y nvidia.Address, parts, divisor int, sizes ...word) []route {
 	const floatBytes = 4
 	quads := p.shapes[step.Out].Size() / quad
-	return []route{{"kernel", func() (launch, error) {
+	return []route{{ownKernel, func() (launch, error) {
 		partials, err := p.reserve(&p.memory.workspace, parts*quads*quad*floatBytes)
 		return sequence(
 			p.kernel(name, parts*quads, append([]word{partials, p.at(step.In[0]), y, word(quads), word(parts)}, sizes...)...),

@@ -170,7 +170,7 @@ func (p *plan) channelSums(out, x, y nvidia.Address, shape nn.Shape, divisor int
 	const leastPixelsPerPart, maxParts, maxGroups, floatBytes = 8, 4096, 64, 4
 	parts, pair, width := min((shape.Pixels()+leastPixelsPerPart-1)/leastPixelsPerPart, maxParts), 2*shape.Channels(), shape.Channels()/quad
 	groups := min(parts, maxGroups)
-	return []route{{"kernel", func() (launch, error) {
+	return []route{{ownKernel, func() (launch, error) {
 		partials, err := p.reserve(&p.memory.workspace, (parts+groups)*pair*floatBytes)
 		grouped := partials + word(parts*pair*floatBytes)
 		return sequence(

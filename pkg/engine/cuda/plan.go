@@ -23,6 +23,7 @@ type plan struct {
 	weights   map[engine.Slot]nvidia.Address
 	packed    map[engine.Slot]nvidia.Address // constant filters, in the libraries' order
 	owned     resources
+	auditing
 
 	request, reply *control // pinned
 	control        nvidia.Address
@@ -45,8 +46,12 @@ type sizing struct {
 
 // Load implements engine.Backend. The plan is an engine.Sifter.
 func (b *Backend) Load(program *engine.Program) (engine.Plan, error) {
+	return b.newPlan(program, auditing{report: b.options.Audit})
+}
+
+func (b *Backend) newPlan(program *engine.Program, a auditing) (engine.Plan, error) {
 	p := &plan{
-		Backend: b, program: program, precision: choosePrecision(program, b.options.Exact),
+		Backend: b, auditing: a, program: program, precision: choosePrecision(program, b.options.Exact),
 		weights: map[engine.Slot]nvidia.Address{}, packed: map[engine.Slot]nvidia.Address{},
 	}
 	if err := b.do(p.load); err != nil {
@@ -156,7 +161,7 @@ func (p *plan) place(s *sizing, layout *engine.Layout) error {
 		switch offset := layout.Offsets[slot]; {
 		case offset < 0:
 			s.addresses[slot] = p.weights[engine.Slot(slot)]
-		case p.options.Audit != nil:
+		case p.report != nil:
 			const notANumber = 0xff // shows up a value that no step wrote
 			s.addresses[slot], err = p.allocate(&s.held, s.shapes[slot].Size()*p.precision.valueBytes, notANumber)
 		default:

@@ -24,12 +24,18 @@ func (p *plan) gatherPixels(step engine.Step, op nn.Gather) []route {
 }
 
 func (p *plan) gatherGrad(step engine.Step, op nn.GatherGrad) []route {
-	const maxParts = 256
-	x := p.shapes[step.Out]
-	parts, width := min(x.Pixels(), maxParts), x.Channels()/quad
+	const spanBytes = 8
+	x, count := p.shapes[step.Out], p.shapes[step.In[2]].Pixels()
 	picks, stride := p.column(step.In[2], op.Column)
-	return kernelRoute(p.kernel("gatherGrad", parts*width,
-		p.at(step.Out), p.at(step.In[0]), picks, word(parts), word(width), stride, word(x.Pixels()), word(p.shapes[step.In[2]].Pixels())))
+	return []route{{ownKernel, func() (launch, error) {
+		spans, err := p.reserve(&p.memory.workspace, x.Pixels()*spanBytes)
+		return sequence(
+			p.zero(spans, x.Pixels()*spanBytes),
+			p.kernel("pickSpans", count, spans, picks, word(count), stride, word(x.Pixels())),
+			p.kernel("gatherGrad", x.Size()/quad, p.at(step.Out), p.at(step.In[0]), picks, spans,
+				word(x.Size()/quad), word(x.Channels()/quad), stride, word(x.Pixels()), word(count)),
+		), err
+	}}}
 }
 
 // softPool goes backward if there is a gradient.
@@ -73,5 +79,5 @@ func (p *plan) deformAimsGrad(step engine.Step, op nn.DeformAimsGrad) []route {
 
 func (p *plan) deformMapGrad(step engine.Step, op nn.DeformMapGrad) []route {
 	m, d := p.shapes[step.Out], deformation{step.In[1], step.In[2], op.Points}
-	return kernelRoute(p.onMap("deformMapGrad", m[0]*m.Channels()/quad, d, m, op.Level, p.at(step.Out), p.at(step.In[3])))
+	return kernelRoute(p.onMap("deformMapGrad", m[0]*m[1]*m.Channels()/quad, d, m, op.Level, p.at(step.Out), p.at(step.In[3])))
 }

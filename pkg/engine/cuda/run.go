@@ -23,8 +23,11 @@ type route struct {
 	prepare func() (launch, error)
 }
 
+// ownKernel names a route that calls no library.
+const ownKernel = "kernel"
+
 func kernelRoute(l launch) []route {
-	return []route{{"kernel", func() (launch, error) { return l, nil }}}
+	return []route{{ownKernel, func() (launch, error) { return l, nil }}}
 }
 
 func transfer(name string, l launch) task { return task{name: name, routes: kernelRoute(l)} }
@@ -130,7 +133,7 @@ func (p *plan) play(key int, list func() []task) error {
 			}
 			r.launches = append(r.launches, l)
 		}
-		if p.options.Audit == nil {
+		if p.report == nil {
 			p.recordings[key] = r
 		}
 		return p.checkFinite()
@@ -141,7 +144,7 @@ func (p *plan) play(key int, list func() []task) error {
 		}
 	}
 	if err := p.driver.LaunchGraph(r.graph, p.stream); err != nil {
-		return errors.Join(err, p.wait())
+		return err
 	}
 	return sequence(p.wait, p.checkFinite)()
 }
@@ -169,6 +172,8 @@ func (p *plan) rehearse(t task) (launch, error) {
 }
 
 func (p *plan) capture(r *recording) error {
+	captures.RLock()
+	defer captures.RUnlock()
 	if err := p.driver.BeginCapture(p.stream, nvidia.CaptureRelaxed); err != nil {
 		return err
 	}

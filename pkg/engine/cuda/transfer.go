@@ -54,6 +54,10 @@ func (p *plan) download(pinned []float32, from nvidia.Address) launch {
 	return p.kernel("download", quads, addressOf(pinned), from, word(quads), p.control)
 }
 
+func (p *plan) zero(start nvidia.Address, bytes int) launch {
+	return func() error { return p.driver.Fill(start, 0, uintptr(bytes), p.stream) }
+}
+
 func (p *plan) watch(slot engine.Slot) launch {
 	quads := p.shapes[slot].Size() / quad
 	return p.kernel("watch", quads, p.addresses[slot], word(quads), p.control)
@@ -109,7 +113,7 @@ func (p *plan) siftTasks() []task {
 	input, size := p.addresses[slot], p.shapes[slot].Size()
 	const typicalSparsity = 16
 	tasks := append([]task{transfer("scatter", sequence(
-		func() error { return p.driver.Fill(input, 0, uintptr(size*p.precision.valueBytes), p.stream) },
+		p.zero(input, size*p.precision.valueBytes),
 		p.kernel("scatter", size/typicalSparsity, input, p.control),
 	))}, p.stepTasks(0)...)
 	for i, slot := range p.outputs(0) {

@@ -67,6 +67,8 @@ type Mock struct {
 	Search nvidia.Search
 	// Setting returns one of the fields of Settings in testdata/mock.h.
 	Setting func(name string) *int64
+	// Break makes one kernel do nothing.
+	Break func(kernel string)
 }
 
 // NewMock resets the mock. When the test ends, it fails if a call broke a library's rules or anything was not freed.
@@ -76,6 +78,8 @@ func NewMock(t testing.TB) Mock {
 	must(t, err)
 	m := Mock{Search: nvidia.Search{First: []string{folder, filepath.Join(Toolkit(t), "lib")}}}
 	purego.RegisterLibFunc(&m.Setting, library, "mockSetting")
+	purego.RegisterLibFunc(&m.Break, library, "mockBreak")
+	m.Break("")
 	for _, name := range []string{"memoryLimit", "refuseFused", "refuseMatmul", "wrongFused", "faultInFused", "violations", "graphLaunches"} {
 		*m.Setting(name) = 0
 	}

@@ -41,18 +41,31 @@ KERNEL(gatherPixels)(Quad* out, const Quad* x, const Value* picks, Int count, In
   }
 }
 
-// In gatherGrad each thread owns a quad of every parts-th pixel, and reads all the picks, so that sums keep their order.
-KERNEL(gatherGrad)(Quad* out, const Quad* grad, const Value* picks, Int parts, Int width, Int pickWidth, Int pixels, Int pickCount) {
-  EACH(i, parts * width) {
-    int c = i % unsigned(width), part = i / unsigned(width);
-    for (int pixel = part; pixel < pixels; pixel += parts) store(out + pixel * width + c, Floats{});
-    for (int pick = 0; pick < pickCount; pick++) {
-      int pixel = pickedPixel(picks + pick * pickWidth, pixels);
-      if (pixel < 0 || pixel % int(parts) != part) continue;
-      Floats sum = load(out + pixel * width + c), g = load(grad + pick * width + c);
+// PickSpan holds all the picks of one pixel, by its distances from the far ends of the list. Zeros make it empty.
+struct PickSpan { unsigned fromEnd, end; };
+
+// pickSpans counts picks.
+KERNEL(pickSpans)(PickSpan* spans, const Value* picks, Int count, Int pickWidth, Int pixels) {
+  EACH(pick, count) {
+    int pixel = pickedPixel(picks + pick * pickWidth, pixels);
+    if (pixel < 0) continue;
+    atomicMax(&spans[pixel].fromEnd, unsigned(count) - pick);
+    atomicMax(&spans[pixel].end, pick + 1);
+  }
+}
+
+// gatherGrad has each quad of out add up its own picks, in order, so that results repeat.
+KERNEL(gatherGrad)(Quad* out, const Quad* grad, const Value* picks, const PickSpan* spans, Int count, Int width, Int pickWidth,
+                   Int pixels, Int pickCount) {
+  EACH(i, count) {
+    int pixel = i / unsigned(width);
+    Floats sum = {};
+    for (unsigned pick = pickCount - spans[pixel].fromEnd; pick < spans[pixel].end; pick++) {
+      if (pickedPixel(picks + pick * pickWidth, pixels) != pixel) continue;
+      Floats g = load(grad + pick * width + i % unsigned(width));
       LANES(k) sum.v[k] += g.v[k];
-      store(out + pixel * width + c, sum);
     }
+    store(out + i, sum);
   }
 }
 
@@ -170,14 +183,16 @@ KERNEL(deformAimsGrad)(Value* out, const Quad* map, const Quad* grad, DEFORM_ARG
   }
 }
 
-// In deformMapGrad each thread owns a quad of every pixel of one image, so that sums keep their order.
+// In deformMapGrad each thread owns a quad of every pixel of one row, and visits its image's queries in order.
 KERNEL(deformMapGrad)(Quad* out, const Quad* grad, DEFORM_ARGUMENTS) {
   EACH(i, count) {
-    unsigned c = i % unsigned(width), image = i / unsigned(width);
-    for (unsigned pixel = image * rows * cols; pixel < (image + 1) * rows * cols; pixel++) store(out + pixel * width + c, Floats{});
+    unsigned c = i % unsigned(width), line = i / unsigned(width), image = line / unsigned(rows);
+    int first = line * cols, end = first + cols;
+    for (int pixel = first; pixel < end; pixel++) store(out + pixel * width + c, Floats{});
     for (unsigned query = image * queries; query < (image + 1) * queries; query++) {
       Floats g = load(grad + query * width + c);
       auto add = [&](DeformCorner corner) {
+        if (corner.pixel < first || corner.pixel >= end) return;
         Floats sum = load(out + corner.pixel * width + c);
         LANES(k) sum.v[k] += corner.weight * g.v[k];
         store(out + corner.pixel * width + c, sum);

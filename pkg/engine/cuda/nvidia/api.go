@@ -47,6 +47,7 @@ type (
 	Compute             int32     // cublasComputeType_t
 	Operation           int32     // cublasOperation_t
 	Epilogue            uint32    // cublasLtEpilogue_t
+	Reduction           uint32    // cublasLtReductionScheme_t
 	MatmulAttribute     int32     // cublasLtMatmulDescAttributes_t
 	PreferenceAttribute int32     // cublasLtMatmulPreferenceAttributes_t
 )
@@ -95,10 +96,12 @@ const (
 	Transposed       Operation           = 1  // CUBLAS_OP_T
 	EpilogueBias     Epilogue            = 4  // CUBLASLT_EPILOGUE_BIAS
 	EpilogueBiasReLU Epilogue            = 6  // CUBLASLT_EPILOGUE_RELU_BIAS
+	ReduceInFloat    Reduction           = 2  // CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE
 	MatmulTransposeA MatmulAttribute     = 3  // CUBLASLT_MATMUL_DESC_TRANSA
 	MatmulEpilogue   MatmulAttribute     = 7  // CUBLASLT_MATMUL_DESC_EPILOGUE
 	MatmulBias       MatmulAttribute     = 8  // CUBLASLT_MATMUL_DESC_BIAS_POINTER
 	PreferWorkspace  PreferenceAttribute = 1  // CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES
+	PreferReductions PreferenceAttribute = 3  // CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK
 	PreferAlignmentA PreferenceAttribute = 5  // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES
 	PreferAlignmentB PreferenceAttribute = 6  // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES
 	PreferAlignmentC PreferenceAttribute = 7  // CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES

@@ -1,7 +1,7 @@
 struct cublasLtContext {};
 struct Matmul { cublasComputeType_t compute; int32_t transposeA; uint32_t epilogue; const void* bias; };
 struct Matrix { cudaDataType type; uint64_t rows, cols; int64_t leading; size_t size() const { return rows * cols; } };
-struct Preference { uint64_t workspace; uint32_t alignment[4] = {256, 256, 256, 256}; };
+struct Preference { uint64_t workspace; uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK, alignment[4] = {256, 256, 256, 256}; };
 
 static const cublasStatus_t invalidValue = CUBLAS_STATUS_INVALID_VALUE;
 static const size_t matmulWorkspace = 1024;
@@ -22,7 +22,7 @@ static bool fits(const Matmul& op, const Matrix& a, const Matrix& b, const Matri
 
 const char* cublasLtGetStatusName(cublasStatus_t s) { return s == invalidValue ? "CUBLAS_STATUS_INVALID_VALUE" : "CUBLAS_STATUS_NOT_SUPPORTED"; }
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* h) { REQUIRE(inContext(), invalidValue); *h = make<cublasLtContext>(); OK; }
-cublasStatus_t cublasLtDestroy(cublasLtHandle_t h) { unmake(h); OK; }
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t h) { REQUIRE(idle(), invalidValue); unmake(h); OK; }
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* d, cublasComputeType_t compute, cudaDataType_t scale) {
   REQUIRE(scale == CUDA_R_32F, invalidValue);
@@ -49,6 +49,7 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t d, cublasLtMa
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t d, cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void* value, size_t bytes) {
   if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES) return assign(&((Preference*)d)->workspace, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) return assign(&((Preference*)d)->reductions, value, bytes);
   unsigned operand = attribute - CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
   REQUIRE(operand < 4, invalidValue);
   return assign(&((Preference*)d)->alignment[operand], value, bytes);
@@ -60,6 +61,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDe
     cublasLtMatmulHeuristicResult_t* results, int* found) {
   REQUIRE(inContext() && wanted == 1 && fits(*(Matmul*)op, *(Matrix*)a, *(Matrix*)b, *(Matrix*)c, *(Matrix*)d), invalidValue);
   REQUIRE(((Preference*)preference)->workspace >= matmulWorkspace, invalidValue);
+  REQUIRE(((Preference*)preference)->reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, invalidValue);  // the others sum in half
   *results = {{}, matmulWorkspace, CUBLAS_STATUS_SUCCESS};
   for (int i = 0; i < 4; i++) results->algo.data[i] = ((Preference*)preference)->alignment[i];
   *found = !settings.refuseMatmul;

@@ -88,7 +88,7 @@ size_t cudnnGetVersion() { return CUDNN_VERSION; }
 const char* cudnnGetErrorString(cudnnStatus_t s) { return s == badParam ? "CUDNN_STATUS_BAD_PARAM" : "CUDNN_STATUS_NOT_SUPPORTED"; }
 void cudnnGetLastErrorString(char* message, size_t) { *message = 0; }
 cudnnStatus_t cudnnCreate(cudnnHandle_t* h) { REQUIRE(inContext(), badParam); *h = make<cudnnContext>(); OK; }
-cudnnStatus_t cudnnDestroy(cudnnHandle_t h) { REQUIRE(inContext(), badParam); unmake(h); OK; }
+cudnnStatus_t cudnnDestroy(cudnnHandle_t h) { REQUIRE(inContext() && idle(), badParam); unmake(h); OK; }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t h, cudaStream_t s) { REQUIRE(isStream(s), badParam); h->stream = s; OK; }
 
 #define DESCRIPTOR(Kind) \

@@ -21,6 +21,7 @@ static bool initialised, faulted;
 static int retained;
 static std::map<const char*, Block> blocks;
 static std::set<CUstream> streams;
+static std::string broken;
 
 extern "C" long long* mockSetting(const char* name) {
 #define SETTING(field) if (!strcmp(name, #field)) return &settings.field;
@@ -28,6 +29,8 @@ extern "C" long long* mockSetting(const char* name) {
   SETTING(violations) SETTING(live) SETTING(graphLaunches) SETTING(deviceBytes)
   return nullptr;
 }
+
+extern "C" void mockBreak(const char* kernel) { broken = kernel; }
 
 bool violated(const char* function, const char* rule) {
   fprintf(stderr, "mock: %s requires %s\n", function, rule);
@@ -42,7 +45,7 @@ static bool within(const void* start, size_t bytes, bool host) {
   return block.host == host && (const char*)start + bytes <= first + block.bytes;
 }
 
-static bool idle() {
+bool idle() {
   for (auto s : streams) if (s->capturing || !s->queued.empty()) return false;
   return true;
 }
@@ -55,7 +58,11 @@ void fault() { faulted = true; }
 
 static const CUresult invalid = CUDA_ERROR_INVALID_VALUE;
 
+// After a fault, any further work returns the same error.
+#define SOUND if (faulted) return CUDA_ERROR_ILLEGAL_ADDRESS
+
 static CUresult allocate(void** start, size_t bytes, bool host) {
+  SOUND;
   REQUIRE(inContext() && bytes > 0, invalid);
   for (auto s : streams) REQUIRE(!s->capturing, invalid);
   if (!host && settings.memoryLimit && settings.deviceBytes + (long long)bytes > settings.memoryLimit) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -159,6 +166,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridX, unsigned gridY, unsigned g
   for (; *arguments; arguments++) words.push_back(*(uint64_t*)*arguments);
   REQUIRE(words.size() == f->arity, invalid);
   for (auto w : words) REQUIRE(w >> 32 == 0 || within((void*)w, 1, true) || within((void*)w, 1, false), invalid);
+  for (auto table : {&halves::table, &floats::table}) if (table->count(broken) && f == &table->at(broken)) OK;
   enqueue(s, [=] {
     gridDim.x = gridX, blockDim.x = blockX;
     // Backwards, since a GPU promises no order.
@@ -167,7 +175,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridX, unsigned gridY, unsigned g
   OK;
 }
 
-CUresult cuStreamBeginCapture(CUstream s, CUstreamCaptureMode) { REQUIRE(isStream(s) && !s->capturing, invalid); s->capturing = true; OK; }
+CUresult cuStreamBeginCapture(CUstream s, CUstreamCaptureMode) { SOUND; REQUIRE(isStream(s) && !s->capturing, invalid); s->capturing = true; OK; }
 CUresult cuStreamEndCapture(CUstream s, CUgraph* graph) {
   REQUIRE(isStream(s) && s->capturing, invalid);
   s->capturing = false;
@@ -181,6 +189,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec* exec, CUgraph graph, unsigned 
   OK;
 }
 CUresult cuGraphLaunch(CUgraphExec exec, CUstream s) {
+  SOUND;
   REQUIRE(isStream(s) && !s->capturing, invalid);
   s->queued.insert(s->queued.end(), exec->work.begin(), exec->work.end());
   settings.graphLaunches++;

@@ -10,6 +10,7 @@ static struct { unsigned x; } blockIdx, threadIdx, blockDim, gridDim;
 static float fromHalf(unsigned short bits) { _Float16 h; memcpy(&h, &bits, 2); return h; }
 static unsigned short toHalf(float value) { _Float16 h = value; unsigned short bits; memcpy(&bits, &h, 2); return bits; }
 static unsigned atomicAdd(unsigned* at, unsigned value) { return std::exchange(*at, *at + value); }
+static unsigned atomicMax(unsigned* at, unsigned value) { return std::exchange(*at, std::max(*at, value)); }
 
 struct CUfunc_st {
   size_t arity;
@@ -29,7 +30,7 @@ template <class... Args> CUfunc_st wrap(void (*kernel)(Args...)) {
 #define EITHER_TYPE K(upload), K(download), K(watch), K(scatter), K(sift), K(blend), K(gate), K(transpose), \
   K(upsample), K(depthToSpace), K(spaceToDepth), K(sumPool), K(roiAlign), K(roiAlignGrad), \
   K(moveChannels), K(attention), K(attentionSums), K(attentionGrad), \
-  K(layerNorm), K(gatherPixels), K(gatherGrad), K(softPool), K(deform), K(deformAimsGrad), K(deformMapGrad), \
+  K(layerNorm), K(gatherPixels), K(pickSpans), K(gatherGrad), K(softPool), K(deform), K(deformAimsGrad), K(deformMapGrad), \
   K(smooth), K(multiply), K(maxPool), K(haar), K(scaleSquares), K(squareProducts), K(patches), K(patchesGrad), \
   K(depthwise), K(hard), K(perImage), K(imageParts), K(depthwiseFilterParts), K(addParts)
 

@@ -23,6 +23,8 @@ bool violated(const char* function, const char* rule);
 #define REQUIRE(condition, status) if (!(condition) && violated(__func__, #condition)) return status
 
 bool inContext();
+// Calls that synchronise the whole device need it: they would spoil a capture on any stream.
+bool idle();
 bool onDevice(const void* start, size_t bytes);
 bool isStream(CUstream stream);
 void enqueue(CUstream stream, std::function<void()> work);
@@ -35,7 +37,7 @@ inline bool apart(const void* a, size_t aBytes, const void* b, size_t bBytes) {
 template <class T> T* make() { settings.live++; return new T(); }
 template <class T> void unmake(T* p) { settings.live--; delete p; }
 
-// Numbers says how a library stores values, and whether its products round them to TF32.
+// Numbers says how a library stores values, and whether its products cut them to TF32.
 struct Numbers {
   bool half, tf32;
   size_t bytes(size_t count) const { return count * (half ? 2 : 4); }
@@ -47,7 +49,7 @@ struct Numbers {
       if (tf32 && multiplied && std::isfinite(values[i])) {
         uint32_t bits;
         memcpy(&bits, &values[i], 4);
-        bits = (bits + 0x1000) & ~0x1fffu;
+        bits &= ~0x1fffu;  // as tensor cores do, unless the library rounds first
         memcpy(&values[i], &bits, 4);
       }
     }
