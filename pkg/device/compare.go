@@ -97,6 +97,33 @@ func compare(gpu engine.Backend, training bool) (err error) {
 				return fmt.Errorf("%w by %.1f%%, in output %d of run %d", errMismatch, 100*d, i, run+1)
 			}
 		}
+		if !training {
+			if err := p.compareHits(plan.(engine.Sifter), reference); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// compareHits sends the reference's input as detection would, through a sieve that passes every pixel.
+func (p *probe) compareHits(gpu engine.Sifter, reference engine.Plan) error {
+	input, output := reference.Tensor(p.fed[0]), p.stages[0][0]
+	images := make([][]engine.Entry, input.Shape[0])
+	for i := range images {
+		for index, value := range input.Image(i).Data {
+			images[i] = append(images[i], engine.Entry{Index: uint32(index), Value: value})
+		}
+	}
+	if err := gpu.Sift(images, engine.Sieve{Channels: 1, Least: -math.MaxFloat32}); err != nil {
+		return err
+	}
+	var got []float32
+	for _, hit := range gpu.Hits(output) {
+		got = append(got, hit.Values...)
+	}
+	if want := reference.Tensor(output).Data; len(got) != len(want) || !(distance(got, want) <= tolerance) {
+		return fmt.Errorf("%w in the places that it sends back", errMismatch)
 	}
 	return nil
 }

@@ -69,7 +69,7 @@ type Device struct {
 	WhyNotGPU error
 }
 
-// Open opens the chosen device. A GPU must first agree with the CPU on a small network.
+// Open opens the chosen device. A GPU must first agree with the CPU on a small network, and later on each that it loads.
 func (c Choice) Open(options Options) (Device, error) {
 	onCPU := Device{Backend: cpu.New(options.Threads), Kind: CPU}
 	if c.kind == CPU {
@@ -78,7 +78,7 @@ func (c Choice) Open(options Options) (Device, error) {
 	gpu, err := openChecked(cuda.Options{Device: c.gpu, Search: nvidia.DefaultSearch()}, options.Training)
 	switch {
 	case err == nil:
-		return Device{Backend: gpu, Kind: CUDA}, nil
+		return Device{Backend: checked{gpu}, Kind: CUDA}, nil
 	case c.kind == CUDA:
 		return Device{}, fmt.Errorf("device %v: %w", c, err)
 	}
@@ -88,10 +88,20 @@ func (c Choice) Open(options Options) (Device, error) {
 
 // Close gives a GPU back. Close what runs on it first.
 func (d Device) Close() error {
-	if gpu, ok := d.Backend.(*cuda.Backend); ok {
+	if gpu, ok := d.Backend.(checked); ok {
 		return gpu.Close()
 	}
 	return nil
+}
+
+// checked is a GPU that tries each program before it loads it, since the probe has only the commonest ops.
+type checked struct{ *cuda.Backend }
+
+func (c checked) Load(program *engine.Program) (engine.Plan, error) {
+	if err := c.Check(program); err != nil {
+		return nil, fmt.Errorf("%s failed its check of this network (--device cpu avoids the GPU): %w", c.Name(), err)
+	}
+	return c.Backend.Load(program)
 }
 
 func openChecked(options cuda.Options, training bool) (*cuda.Backend, error) {

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/cudatest"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
+	"github.com/sparsight/sparsight/pkg/nn"
 )
 
 func TestParse(t *testing.T) {
@@ -72,4 +74,34 @@ func TestAWrongGPUIsRefusedAndTheStepNamed(t *testing.T) {
 	useLibraries(t, mock.Search.First...)
 	*mock.Setting("wrongFused") = 1
 	requireRefusal(t, "differs from the CPU's", "nn.Conv{Stride:2}", "cuDNN, fused")
+}
+
+func TestAGPUThatSendsNothingBackIsRefused(t *testing.T) {
+	mock := cudatest.NewMock(t)
+	useLibraries(t, mock.Search.First...)
+	mock.Break("sift")
+	if _, err := (Choice{kind: CUDA}).Open(Options{}); !errors.Is(err, errMismatch) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestANetworkIsRefusedIfOneOfItsOwnKernelsIsWrong(t *testing.T) {
+	mock := cudatest.NewMock(t)
+	useLibraries(t, mock.Search.First...)
+	mock.Break("layerNorm")
+	d, err := Choice{kind: CUDA}.Open(Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer d.Close()
+	load := func(op nn.Op) (engine.Plan, error) {
+		graph := nn.NewGraph(nn.OpenWeights(nil, 1))
+		return engine.Load(d, graph, []nn.Value{nn.Apply(op, graph.Input(nn.Shape{1, 1, 1, 16}))})
+	}
+	if _, err := load(nn.LayerNorm{}); err == nil || !strings.Contains(err.Error(), "nn.LayerNorm") {
+		t.Errorf("a network with the wrong kernel gave %v", err)
+	}
+	if plan, err := load(nn.GELU{}); err != nil || !engine.Remote(plan) || plan.Close() != nil {
+		t.Errorf("a network without it gave %v", err)
+	}
 }
