@@ -10,6 +10,8 @@ import (
 const (
 	muonRate, muonMomentum, weightDecay = 0.015, 0.95, 0.07
 	adamRate, adamBeta1, adamBeta2      = 0.004, 0.9, 0.99
+	// usualStretch bounds the singular values that initialisation and weight decay give a filter.
+	usualStretch = 1.5
 	// statisticsRate is how fast running moments follow the batches'.
 	statisticsRate = 0.02
 )
@@ -60,6 +62,8 @@ func (o optimiser) muon(grad []float32, rate float32, scratch *[]float32) {
 	mix(o.state, o.state, muonMomentum, grad, 1)
 	mix(grad, o.state, muonMomentum, grad, 1)
 	weights, scale := o.param.Data, -rate*float32(math.Sqrt(max(1, float64(cols)/float64(rows))))
+	// Normalisation undoes a filter's size, so a large one, as from ImageNet, needs steps in proportion to learn at all.
+	scale *= float32(max(1, math.Sqrt(squares(weights)/float64(cols))/usualStretch))
 	mix(weights, weights, 1-rate*weightDecay, nil, 0)
 	step := kernel.Product{M: rows, N: cols, ACol: 1, BRow: cols, C: weights, CRow: cols, Addend: weights}
 	if cols > rows { // a transposition is far cheaper than the larger matrix

@@ -85,3 +85,21 @@ func TestMuonOnAWideFilter(t *testing.T) {
 		t.Error("the steps differ")
 	}
 }
+
+func TestALargeFilterTurnsAsFastAsAUsualOne(t *testing.T) {
+	const rate = 0.01
+	shape := nn.Shape{3, 3, 16, 32}
+	turn := func(stretch float64) float64 {
+		grad, param := nn.NewTensor(shape), &nn.Param{Tensor: nn.NewTensor(shape)}
+		nn.Normal(1)(grad, rand.New(rand.NewPCG(1, 2)))
+		nn.Normal(stretch/math.Sqrt(float64(shape.Pixels())))(param.Tensor, rand.New(rand.NewPCG(3, 4)))
+		before := dense(param.Data, shape.Pixels(), shape.Channels())
+		newOptimiser(param).muon(grad.Data, rate, new([]float32))
+		var change mat.Dense
+		change.Sub(dense(param.Data, shape.Pixels(), shape.Channels()), before)
+		return mat.Norm(&change, 2) / mat.Norm(before, 2)
+	}
+	if usual, large := turn(usualStretch), turn(30); math.Abs(large/usual-1) > 0.05 {
+		t.Errorf("they turned by %.4f and %.4f", usual, large)
+	}
+}
