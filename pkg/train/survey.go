@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -11,7 +12,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cpu"
 	"github.com/sparsight/sparsight/pkg/frame"
-	"github.com/sparsight/sparsight/pkg/raster"
+	"github.com/sparsight/sparsight/pkg/parallel"
 	"github.com/sparsight/sparsight/pkg/sampling"
 )
 
@@ -81,45 +82,66 @@ func (t *Trainer) takeSurvey(ctx context.Context, pixels int) (s survey, err err
 	if err != nil {
 		return s, err
 	}
-	find := func(img *raster.Image, o frame.Options) ([]box.Detection, error) {
-		o.Threads = t.job.Threads
-		encoded, err := encoder.Encode(img, frame.Header{}, o)
-		if err != nil {
-			return nil, err
-		}
-		return detector.Detect(ctx, encoded.Frame, alarmScore)
+	visits := t.planVisits(pixels)
+	errs := make([]error, len(visits))
+	parallel.For(t.job.Threads, len(visits), func(_, i int) { errs[i] = visits[i].look(ctx, &t.real.pictures[visits[i].picture], encoder, detector) })
+	if err := cmp.Or(errs...); err != nil {
+		return s, err
 	}
 	tallies := make([]classTally, len(t.model.Classes))
-	for _, i := range rand.New(rand.NewPCG(scramble(t.job.Seed), uint64(t.step))).Perm(len(t.real.pictures)) {
-		p := &t.real.pictures[i]
-		img, err := p.open()
-		if err != nil {
-			return s, err
-		}
-		if t.job.FalseAlarmShare > 0 {
-			found, err := find(img, frame.Options{})
-			if err != nil {
-				return s, err
-			}
-			s.FalseAlarms = appendFalseAlarms(s.FalseAlarms, i, p.Objects, found)
-		}
-		if t.sampler != nil && slices.ContainsFunc(p.Objects, func(o dataset.Object) bool { return tallies[o.Class].objects < surveyObjects }) {
-			var found [2][]box.Detection
-			for k, step := range [...]float64{surveyFineStep, surveyCoarseStep} {
-				if found[k], err = find(img, frame.Options{Sampler: sampling.Uniform.String(), Step: step}); err != nil {
-					return s, err
-				}
-			}
-			tallyObjects(tallies, p.Objects, found[0], found[1])
-		}
-		if pixels -= img.Width * img.Height; pixels <= 0 {
-			break
+	for _, v := range visits {
+		objects := t.real.pictures[v.picture].Objects
+		if s.FalseAlarms = appendFalseAlarms(s.FalseAlarms, v.picture, objects, v.usual); v.forFrailty {
+			tallyObjects(tallies, objects, v.fine, v.coarse)
 		}
 	}
 	for _, tally := range tallies {
 		s.Frailties = append(s.Frailties, tally.frailty())
 	}
 	return s, nil
+}
+
+// visit is a survey's look at one picture, and what it found at each quality.
+type visit struct {
+	picture               int
+	forAlarms, forFrailty bool
+	usual, fine, coarse   []box.Detection
+}
+
+// planVisits draws pictures until they hold so many pixels.
+func (t *Trainer) planVisits(pixels int) (visits []visit) {
+	tallies := make([]classTally, len(t.model.Classes))
+	wanted := func(o dataset.Object) bool { return tallies[o.Class].objects < surveyObjects }
+	for _, i := range rand.New(rand.NewPCG(scramble(t.job.Seed), uint64(t.step))).Perm(len(t.real.pictures)) {
+		p := &t.real.pictures[i]
+		v := visit{picture: i, forAlarms: t.job.FalseAlarmShare > 0, forFrailty: t.sampler != nil && slices.ContainsFunc(p.Objects, wanted)}
+		if visits = append(visits, v); v.forFrailty {
+			tallyObjects(tallies, p.Objects, nil, nil)
+		}
+		if pixels -= p.Width * p.Height; pixels <= 0 {
+			break
+		}
+	}
+	return visits
+}
+
+func (v *visit) look(ctx context.Context, p *picture, encoder *frame.Encoder, detector *detect.Detector) error {
+	img, err := p.open()
+	find := func(wanted bool, o frame.Options) (found []box.Detection) {
+		if !wanted || err != nil {
+			return nil
+		}
+		var encoded *frame.Encoded
+		o.Threads = 1
+		if encoded, err = encoder.Encode(img, frame.Header{}, o); err == nil {
+			found, err = detector.Detect(ctx, encoded.Frame, alarmScore)
+		}
+		return found
+	}
+	v.usual = find(v.forAlarms, frame.Options{})
+	v.fine = find(v.forFrailty, frame.Options{Sampler: sampling.Uniform.String(), Step: surveyFineStep})
+	v.coarse = find(v.forFrailty, frame.Options{Sampler: sampling.Uniform.String(), Step: surveyCoarseStep})
+	return err
 }
 
 func appendFalseAlarms(alarms []falseAlarm, picture int, objects []dataset.Object, found []box.Detection) []falseAlarm {
