@@ -19,11 +19,13 @@ const (
 	largeEvery           = 3
 
 	// Insets put more objects in a crop, and keep the network from knowing an object by its surroundings.
-	// The end of a run goes without them.
+	// Large crops and the end of a run go without them.
 	pixelsPerInset, insetAttempts, plainEndPercent = 16000, 4, 5
 
 	// backgroundShare of views come from images without objects, if the job has any.
 	backgroundShare = 0.05
+	// nativeShare of views are not resampled, and darkShare are underexposed.
+	nativeShare, darkShare = 0.3, 0.04
 )
 
 // crop is one training picture.
@@ -83,11 +85,18 @@ func (t *course) drawPlace(rng *rand.Rand) place {
 	}
 }
 
-func (t *course) drawZooms(rng *rand.Rand) zooms {
-	if t.job.SmallShare > 0 && rng.Float64() < t.job.SmallShare {
-		return zooms{smallZoom, minZoom}
+// drawView puts a place at a point of the crop.
+func (t *course) drawView(rng *rand.Rand, of place, to box.Point) view {
+	z := zooms{minZoom, maxZoom}
+	switch share := rng.Float64(); {
+	case share < t.job.SmallShare:
+		z = zooms{smallZoom, minZoom}
+	case t.job.Uncoded:
+		z = zooms{minPretrainingZoom, maxPretrainingZoom}
+	case share >= 1-nativeShare:
+		return nativeView(rng, of.box.Centre(), to)
 	}
-	return zooms{minZoom, maxZoom}
+	return randomViewAt(rng, z, of.box.Centre(), to, of.picture.outlined)
 }
 
 // cutAsAsked makes the kind of crop that the recipe asks for.
@@ -100,7 +109,7 @@ func (t *course) cutAsAsked(c *crop, side, step int) error {
 
 func (t *course) nearEnd(step int) bool { return step >= t.job.Steps*(100-plainEndPercent)/100 }
 
-// cut makes a crop: one view over all of it, and a few small ones in its empty parts.
+// cut makes a crop: one view over all of it and, if it is small, a few insets in its empty parts.
 func (t *course) cut(c *crop, side, step int) error {
 	rng := c.rng
 	c.blank(side)
@@ -108,16 +117,16 @@ func (t *course) cut(c *crop, side, step int) error {
 		return box.Point{X: float32(side) * (margin + (1-2*margin)*rng.Float32()), Y: float32(side) * (margin + (1-2*margin)*rng.Float32())}
 	}
 	whole, place := image.Rect(0, 0, side, side), t.drawPlace(rng)
-	v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.15), place.picture.outlined)
+	v := t.drawView(rng, place, somewhere(0.15))
 	v.area = whole
-	if err := t.add(c, v, place.picture); err != nil || t.job.Polish || t.nearEnd(step) {
+	if err := t.add(c, v, place.picture); err != nil || side > t.cutting.small || t.nearEnd(step) {
 		return err
 	}
 	var taken []image.Rectangle
 	for range rng.IntN(1 + side*side/pixelsPerInset) {
 		place := t.drawPlace(rng)
 		for range insetAttempts {
-			v := randomViewAt(rng, t.drawZooms(rng), place.box.Centre(), somewhere(0.1), place.picture.outlined)
+			v := t.drawView(rng, place, somewhere(0.1))
 			b, context := v.around(place.box), func() float32 { return 4 + 28*rng.Float32() }
 			v.area = image.Rect(int(b.X0-context()), int(b.Y0-context()), int(b.X1+context()), int(b.Y1+context())).Intersect(whole)
 			hides := func(t target) bool { return t.box.Intersect(boxOf(v.area)).Area() > 0 }
@@ -142,6 +151,9 @@ func (t *course) add(c *crop, v view, from *picture) error {
 	colours := randomPalette(c.rng)
 	if t.job.RepaintShare > 0 && c.rng.Float64() < t.job.RepaintShare {
 		repaint(&colours, c.rng)
+	}
+	if c.rng.Float64() < darkShare {
+		darken(&colours, c.rng)
 	}
 	v.render(&c.image, img, colours)
 	c.targets = v.appendTargets(c.targets, from.Objects)

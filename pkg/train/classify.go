@@ -52,7 +52,7 @@ func (t *Trainer) teachScenes() error {
 
 // measureAsStock is for a trainer that has a stock encoder.
 func (t *Trainer) measureAsStock(dst []float32, c *crop) error {
-	options := frame.Options{Rate: t.job.Rate, Step: logUniform(c.rng, finestGradedStep, coarsestGradedStep/2), Threads: 1}
+	options := frame.Options{Rate: t.job.Rate, Step: logUniform(c.rng, finestGradedStep, coarsestGradedStep), Threads: 1}
 	return t.stock.Measure(dst, &c.image, options, t.model.Architecture.Reads)
 }
 

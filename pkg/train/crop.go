@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	minZoom, maxZoom = 0.6, 1.6
-	smallZoom        = 0.44
+	// Zooms span the octave between two levels of a pyramid. More variety costs this small network accuracy, except in pretraining.
+	minZoom, maxZoom                       = 0.7, 1.4
+	minPretrainingZoom, maxPretrainingZoom = 0.6, 1.6
+	smallZoom                              = 0.44
 	// minVisible is the share of an object that must be in view for it to be a target. Less is neither right nor wrong to find.
 	minVisible = 0.5
 )
@@ -58,10 +60,24 @@ func randomViewAt(rng *rand.Rand, z zooms, from, to box.Point, anyAngle bool) vi
 	sin, cos := math.Sincos(angle)
 	reach, stretch := 1/logUniform(rng, z.least, z.most), logUniform(rng, 1/1.08, 1.08)
 	mirror := float64(1 - 2*rng.IntN(2))
-	v := view{
+	return view{
 		across: box.Point{X: float32(cos * reach * stretch * mirror), Y: float32(sin * reach * stretch * mirror)},
 		down:   box.Point{X: float32(-sin * reach / stretch), Y: float32(cos * reach / stretch)},
+	}.moving(from, to)
+}
+
+// nativeView only flips and turns by quarters, so its pixels are as sharp as those that the model will meet.
+func nativeView(rng *rand.Rand, from, to box.Point) view {
+	sign := func() float32 { return float32(1 - 2*rng.IntN(2)) }
+	v := view{across: box.Point{X: sign()}, down: box.Point{Y: sign()}}
+	if rng.IntN(2) == 0 {
+		v.across, v.down = v.down, v.across
 	}
+	whole := func(p box.Point) box.Point { return box.Point{X: float32(int(p.X)), Y: float32(int(p.Y))} }
+	return v.moving(whole(from), whole(to))
+}
+
+func (v view) moving(from, to box.Point) view {
 	v.origin = box.Point{X: from.X - to.X*v.across.X - to.Y*v.down.X, Y: from.Y - to.X*v.across.Y - to.Y*v.down.Y}
 	return v
 }

@@ -1,6 +1,7 @@
 package train
 
 import (
+	"bytes"
 	"image"
 	"math"
 	"math/rand/v2"
@@ -12,6 +13,10 @@ import (
 	"github.com/sparsight/sparsight/pkg/raster"
 )
 
+func unchangedColours() kernel.Palette {
+	return kernel.Palette{Tone: tone(1), Mix: [3][3]float32{{1}, {1: 1}, {2: 1}}}
+}
+
 // A bright rectangle is cropped, and the target must lie where its pixels went.
 func TestTargetsFollowThePixels(t *testing.T) {
 	img, object := raster.New(600, 600), dataset.Object{Box: box.Box{X0: 280, Y0: 290, X1: 340, Y1: 310}}
@@ -21,11 +26,11 @@ func TestTargetsFollowThePixels(t *testing.T) {
 		}
 	}
 	object.Outline = []box.Point{{X: 280, Y: 290}, {X: 340, Y: 290}, {X: 340, Y: 310}, {X: 280, Y: 310}}
-	rng, unchanged := rand.New(rand.NewPCG(1, 2)), kernel.Palette{Tone: tone(1), Mix: [3][3]float32{{1}, {1: 1}, {2: 1}}}
+	rng := rand.New(rand.NewPCG(1, 2))
 	for range 100 {
 		v, crop := randomView(rng, object.Box.Centre(), box.Point{X: 120, Y: 130}, true), raster.New(256, 256)
 		v.area = image.Rect(30, 20, 250, 240)
-		v.render(crop, img, unchanged)
+		v.render(crop, img, unchangedColours())
 		var sumX, sumY, mass float64
 		for i := 0; i < len(crop.Pix); i += 3 {
 			light := float64(crop.Pix[i]) / 255
@@ -35,6 +40,44 @@ func TestTargetsFollowThePixels(t *testing.T) {
 		centre, area := got.box.Centre(), float64(got.oriented.Length*got.oriented.Width)
 		if math.Hypot(sumX/mass-float64(centre.X), sumY/mass-float64(centre.Y)) > 0.25 || mass/area > 1.02 || mass/area < 0.88 { // stretching skews it a little
 			t.Fatalf("%.0f pixels about (%.2f, %.2f), but the target is %v with area %.0f", mass, sumX/mass, sumY/mass, got.box, area)
+		}
+	}
+}
+
+func TestNativeViewsCopyPixelsInAllEightWays(t *testing.T) {
+	rng, img, ways := rand.New(rand.NewPCG(1, 2)), raster.New(200, 200), map[[2]box.Point]bool{}
+	for i := range img.Pix {
+		img.Pix[i] = byte(rng.Uint32())
+	}
+	for range 100 {
+		v, crop := nativeView(rng, box.Point{X: 100.3, Y: 90.8}, box.Point{X: 20.6, Y: 30.5}), raster.New(64, 64)
+		v.area, ways[[2]box.Point{v.across, v.down}] = image.Rect(0, 0, 64, 64), true
+		v.render(crop, img, unchangedColours())
+		x, y := 90+rng.IntN(20), 80+rng.IntN(20)
+		at := v.toCrop(box.Point{X: float32(x) + 0.5, Y: float32(y) + 0.5})[0]
+		if got, want := crop.Row(int(at.Y))[3*int(at.X):][:3], img.Row(y)[3*x:][:3]; !bytes.Equal(got, want) {
+			t.Fatalf("%+v takes %v to %v", v, want, got)
+		}
+	}
+	if len(ways) != 8 {
+		t.Errorf("the views lie in %d ways", len(ways))
+	}
+}
+
+func TestDarkeningScalesEveryLevelAlike(t *testing.T) {
+	rng, img := rand.New(rand.NewPCG(1, 2)), raster.New(4, 4)
+	copy(img.Pix, []byte{60, 70, 80, 130, 140, 150})
+	v := view{area: image.Rect(0, 0, 2, 1), across: box.Point{X: 1}, down: box.Point{Y: 1}}
+	for range 100 {
+		colours, lit, dark := randomPalette(rng), raster.New(2, 1), raster.New(2, 1)
+		v.render(lit, img, colours)
+		darken(&colours, rng)
+		v.render(dark, img, colours)
+		gain := float64(dark.Pix[5]) / float64(lit.Pix[5])
+		for i, level := range lit.Pix {
+			if gain < 0.19 || gain > 0.71 || math.Abs(gain*float64(level)-float64(dark.Pix[i])) > 1.5 {
+				t.Fatalf("%v became %v", lit.Pix, dark.Pix)
+			}
 		}
 	}
 }
@@ -66,7 +109,7 @@ func TestToneIsCloseToAGamma(t *testing.T) {
 func TestRepaintingKeepsGreyAndTurnsHues(t *testing.T) {
 	rng, turned := rand.New(rand.NewPCG(1, 2)), 0
 	for range 100 {
-		p := kernel.Palette{Mix: [3][3]float32{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}}
+		p := unchangedColours()
 		repaint(&p, rng)
 		for _, row := range p.Mix {
 			if grey := row[0] + row[1] + row[2]; math.Abs(float64(grey-1)) > 1e-5 {

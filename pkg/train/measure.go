@@ -12,9 +12,10 @@ import (
 )
 
 // Each crop is quantised with a step drawn from a wide range, so that one model serves every rate.
+// Still coarser steps leave labels on objects that are gone, which costs accuracy at fine steps and gains none at coarse ones.
 const (
-	finestStep, coarsestStep             = 16, 120 // about 0.8 to 0.1 bits per pixel
-	finestGradedStep, coarsestGradedStep = 8, 52   // about 0.15 to 0.018
+	finestStep, coarsestStep             = 16, 80 // about 0.8 to 0.16 bits per pixel
+	finestGradedStep, coarsestGradedStep = 8, 30  // about 0.15 to 0.035
 	// ungradedShare of crops take the entropy sampler even when there is a learned one, so that one model serves both.
 	ungradedShare = 0.35
 )

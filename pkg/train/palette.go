@@ -40,3 +40,12 @@ func repaint(p *kernel.Palette, rng *rand.Rand) {
 		}
 	}
 }
+
+// darken stands for dusk, or too short an exposure.
+func darken(p *kernel.Palette, rng *rand.Rand) {
+	gain := float32(logUniform(rng, 0.2, 0.7))
+	for i := range p.Tone {
+		p.Tone[i] *= gain
+	}
+	p.Offset *= gain
+}
