@@ -10,6 +10,7 @@ import (
 	"github.com/sparsight/sparsight/pkg/engine"
 	"github.com/sparsight/sparsight/pkg/engine/cuda/nvidia"
 	"github.com/sparsight/sparsight/pkg/nn"
+	"github.com/sparsight/sparsight/pkg/parallel"
 )
 
 // control carries what changes between replays of one graph. It goes up before each run and comes back after.
@@ -88,24 +89,32 @@ func (p *plan) Sift(images [][]engine.Entry, sieve engine.Sieve) error {
 
 // stageEntries copies the images' entries to pinned memory, indexed through the whole batch.
 func (p *plan) stageEntries(images [][]engine.Entry) ([]engine.Entry, error) {
-	total, imageSize := 0, uint32(p.inputs[0].Size()/len(images))
-	for _, entries := range images {
-		total += len(entries)
+	const entriesPerThread = 1 << 16 // fewer take less time than waking a thread does
+	starts, imageSize := make([]int, len(images)+1), uint32(p.inputs[0].Size()/len(images))
+	for i, entries := range images {
+		starts[i+1] = starts[i] + len(entries)
 	}
-	staged, err := reservePinned[engine.Entry](p, &p.memory.staging, total)
+	staged, err := reservePinned[engine.Entry](p, &p.memory.staging, starts[len(images)])
 	if err != nil {
 		return nil, err
 	}
-	staged = staged[:0]
-	for i, entries := range images {
-		for _, entry := range entries {
-			if entry.Index >= imageSize {
-				return nil, fmt.Errorf("entry %d lies outside an image of %d values", entry.Index, imageSize)
-			}
-			staged = append(staged, engine.Entry{Index: uint32(i)*imageSize + entry.Index, Value: entry.Value})
-		}
+	last := make([]uint32, len(images))
+	parallel.For(1+len(staged)/entriesPerThread, len(images), func(_, i int) {
+		last[i] = shiftEntries(staged[starts[i]:], images[i], uint32(i)*imageSize)
+	})
+	if index := slices.Max(last); index >= imageSize {
+		return nil, fmt.Errorf("entry %d lies outside an image of %d values", index, imageSize)
 	}
 	return staged, nil
+}
+
+// shiftEntries returns the highest index that it read.
+func shiftEntries(to, from []engine.Entry, offset uint32) (highest uint32) {
+	to = to[:len(from)]
+	for i, entry := range from {
+		to[i], highest = engine.Entry{Index: offset + entry.Index, Value: entry.Value}, max(highest, entry.Index)
+	}
+	return highest
 }
 
 func (p *plan) siftTasks() []task {
