@@ -1,6 +1,6 @@
 # From the repository's root, with a target of encoder, detector, detector-cuda or tools:
 #   docker buildx build -f deploy/Dockerfile --target encoder --platform linux/amd64,linux/arm64 .
-FROM --platform=$BUILDPLATFORM golang:1.26 AS build
+FROM --platform=$BUILDPLATFORM golang:1.27 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download

@@ -1,6 +1,6 @@
 module github.com/sparsight/sparsight/pkg/kernel/gen
 
-go 1.26.0
+go 1.27.0
 
 require github.com/mmcloughlin/avo v0.6.0
 
