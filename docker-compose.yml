@@ -61,7 +61,7 @@ services:
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.17.0
     volumes:
       - {type: volume, source: secrets, target: /run/tls, read_only: true, volume: {subpath: fleet/prometheus}}
       - {type: volume, source: state, target: /prometheus, volume: {subpath: prometheus, nocopy: true}}
@@ -69,7 +69,7 @@ services:
 
   grafana:
     <<: *service
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:13.2.3
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /run/grafana/password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/sparsight.json

@@ -38,7 +38,7 @@ USER 65532:65532
 ENTRYPOINT ["/usr/local/bin/sparsight"]
 
 # The detector can load CUDA, so it needs the C library's loader even on a CPU.
-FROM gcr.io/distroless/base-debian12 AS detector
+FROM gcr.io/distroless/base-debian13 AS detector
 COPY --from=build /out/sparsight-detector /usr/local/bin/
 COPY --from=build --chown=65532:65532 /empty /data
 ENV SPARSIGHT_DATA_DIR=/data
