@@ -18,7 +18,7 @@ demo:
 	go build -o bin/ ./cmd/sparsight
 	bin/sparsight demo $(if $(IMAGES),--images "$$IMAGES")
 
-# The peers need Python 3.11 or later. SPARSIGHT_PYTHON names one that has them; otherwise they are installed.
+# SPARSIGHT_PYTHON names a Python that has the peers; otherwise they are installed, for the version in .python-version.
 # make bench ONLY=detect,encode runs some suites, and FLAGS go to sparsight bench. Without SPARSIGHT_DATA, scenes are drawn.
 PEERS_VENV := tests/peers/.venv
 ONLY := detect,variants,network,backbone,encode,train,start,grid
@@ -29,9 +29,11 @@ bench: $(if $(SPARSIGHT_PYTHON),,$(PEERS_VENV)/bench.installed)
 	bin/sparsight bench --peers tests/peers --python "$${SPARSIGHT_PYTHON:-$(PEERS_VENV)/bin/python}" \
 		--only $(ONLY) $(if $(SPARSIGHT_DATA),$(BENCH_DATA)) $(FLAGS)
 
-$(PEERS_VENV)/bench.installed: tests/peers/requirements-bench.txt
-	python3 -m venv $(PEERS_VENV)
-	$(PEERS_VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r $<
+$(PEERS_VENV)/pyvenv.cfg: .python-version
+	python$$(cat $<) -m venv --clear $(PEERS_VENV)
+
+$(PEERS_VENV)/%.installed: tests/peers/requirements-%.txt $(PEERS_VENV)/pyvenv.cfg
+	$(PEERS_VENV)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@touch $@
 
 # Packs the checks of docs/gpu.md, with data from SPARSIGHT_DATA, for a GPU host that has no Go and no network.
