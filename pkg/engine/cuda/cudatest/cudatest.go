@@ -50,7 +50,7 @@ func Compile(t testing.TB, arguments ...string) {
 	for _, folder := range append(headers, filepath.Join(Toolkit(t), "include")) {
 		arguments = append(arguments, "-isystem", folder)
 	}
-	if output, err := exec.Command("g++", append(arguments, "-std=c++17")...).CombinedOutput(); err != nil {
+	if output, err := exec.Command("g++", append(arguments, "-std=c++23")...).CombinedOutput(); err != nil {
 		t.Fatalf("g++: %v\n%s", err, output)
 	}
 }
