@@ -74,7 +74,7 @@ func (c *evalCommand) Run(ctx context.Context) error {
 	}
 	pipeline, err := batch.Connect(ctx, batch.Services{
 		Encoder: client.Target{Address: c.Encoder, Identity: id}, Detector: client.Target{Address: c.Detector, Identity: id},
-		Sampling: c.Sampling(), Reading: batch.Reading{Bands: c.Bands}, MinScore: new(float32), Wait: c.Wait, ResultWait: c.ResultWait,
+		Sampling: c.Sampling(), Bands: c.Bands, MinScore: new(float32), Wait: c.Wait, ResultWait: c.ResultWait,
 	})
 	if err != nil {
 		return err

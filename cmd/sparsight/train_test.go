@@ -28,7 +28,7 @@ func oneStep(t *testing.T, device string) trainCommand {
 		"annotations": [{"id": 1, "image_id": 1, "category_id": 1, "bbox": [90, 90, 40, 40]}]}`
 	dir := t.TempDir()
 	c := trainCommand{
-		labelFlags: labelFlags{Data: filepath.Join(dir, "labels.json")}, Output: filepath.Join(dir, "ships.safetensors"),
+		Data: filepath.Join(dir, "labels.json"), Output: filepath.Join(dir, "ships.safetensors"),
 		From: "scratch", Steps: 1, Batch: 1, BlockSize: sampler.BlockSize,
 	}
 	picture, err := scene.Draw(1, 256, 256).Image.PNG()

@@ -62,7 +62,7 @@ var theShip = box.Box{X0: 4, Y0: 4, X1: 20, Y1: 30}
 
 func fakePipeline() Local {
 	return Local{
-		Encoding: Encoding{Encoder: frame.NewEncoder(profile.Default())}, ModelClasses: []string{"airplane", "ship"},
+		Encoder: frame.NewEncoder(profile.Default()), ModelClasses: []string{"airplane", "ship"},
 		Detect: func(context.Context, *sparsightv1.Frame, float32, func(frame.Progress)) ([]box.Detection, error) {
 			return []box.Detection{{Box: theShip, Class: 1, Score: 0.9}, {Box: theShip, Class: 0, Score: 0.5}}, nil
 		},

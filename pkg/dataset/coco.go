@@ -73,8 +73,7 @@ func parseCOCO(text []byte) (*Set, error) {
 	// Entries are decoded one by one, so that an error can say which is at fault.
 	var file struct{ Images, Categories, Annotations []json.RawMessage }
 	if err := json.Unmarshal(text, &file); err != nil {
-		var syntax *json.SyntaxError
-		if errors.As(err, &syntax) {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, fmt.Errorf("not COCO JSON: line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
 		}
 		return nil, errors.New(`not COCO labels, which are an object with the lists "images", "categories" and "annotations"`)

@@ -1,6 +1,7 @@
 package dataset
 
 import (
+	"maps"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -86,9 +87,7 @@ func TestLayouts(t *testing.T) {
 			content := map[string]string{".xml": vocShip, ".txt": yoloShip, ".dota": dotaShip, ".kitti": kittiShip}[filepath.Ext(file)]
 			files[strings.NewReplacer(".dota", ".txt", ".kitti", ".txt").Replace(file)] = content
 		}
-		for file, content := range c.more {
-			files[file] = content
-		}
+		maps.Copy(files, c.more)
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(tree(t, files))
 			set, err := LoadSplit(c.given, "", c.split)

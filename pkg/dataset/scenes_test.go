@@ -11,7 +11,7 @@ import (
 
 func sceneTree(t *testing.T, files string) string {
 	all := map[string]string{}
-	for _, name := range strings.Split(files, ",") {
+	for name := range strings.SplitSeq(files, ",") {
 		all[name] = "text"
 	}
 	return tree(t, all)

@@ -218,7 +218,7 @@ func TestAFrameAndItsCloserLookLieWhereTheSourceDoes(t *testing.T) {
 	e := NewEncoder(p)
 	for _, m := range []raster.Metadata{
 		{Grid: &geo.Grid{EPSG: 32633, Transform: [6]float64{5e5, 0.3, 0.1, 4e6, 0.1, -0.3}}, Stretch: &raster.Stretch{High: 4095, Gamma: 1}},
-		{Camera: &geo.Camera{Position: geo.Position{Lon: 8.123456789, Lat: 47.1}, Height: 120.3, Yaw: 33.3, Pitch: -61.7, Roll: 2.1, FieldOfView: 73.7}, Stretch: &raster.Stretch{Low: -0.1, High: 0.7, Gamma: 0.45}},
+		{Camera: &geo.Camera{Lon: 8.123456789, Lat: 47.1, Height: 120.3, Yaw: 33.3, Pitch: -61.7, Roll: 2.1, FieldOfView: 73.7}, Stretch: &raster.Stretch{Low: -0.1, High: 0.7, Gamma: 0.45}},
 	} {
 		source := &file{Image: img, metadata: m}
 		parent := must(Unmarshal(must(Marshal(must(e.EncodeSource(t.Context(), source, Header{Source: "drone", Epoch: 3, Sequence: 4}, Options{}, nil)).Frame))))

@@ -55,7 +55,7 @@ func placeOf(g *sparsightv1.Georeference) (m raster.Metadata, err error) {
 		err = fmt.Errorf("%w: the georeference has both a map grid and a camera", geo.ErrUnplaced)
 	case c != nil:
 		m.Camera = &geo.Camera{
-			Position: geo.Position{Lon: c.Longitude, Lat: c.Latitude}, Height: float64(c.Height), Yaw: float64(c.Yaw), Pitch: float64(c.Pitch), Roll: float64(c.Roll),
+			Lon: c.Longitude, Lat: c.Latitude, Height: float64(c.Height), Yaw: float64(c.Yaw), Pitch: float64(c.Pitch), Roll: float64(c.Roll),
 			FieldOfView: float64(c.FieldOfView), ShiftX: float64(c.ShiftX), ShiftY: float64(c.ShiftY),
 		}
 		err = m.Camera.Validate()

@@ -52,7 +52,7 @@ func Ground(seed uint64, width, height int) *raster.Image {
 }
 
 func newPainter(seed uint64, width, height int) *painter {
-	return &painter{canvas: canvas{img: raster.New(width, height)}, random: rand.New(rand.NewPCG(seed, 0x5ce9e))}
+	return &painter{img: raster.New(width, height), random: rand.New(rand.NewPCG(seed, 0x5ce9e))}
 }
 
 // painter holds a scene while it is drawn.

@@ -206,7 +206,7 @@ func (r *rig) subscribe(request *sparsightv1.SubscribeRequest) *client.Subscript
 func (r *rig) expect(events *client.Subscription, want string) {
 	r.Helper()
 	var seen []string
-	for range strings.Fields(want) {
+	for range strings.FieldsSeq(want) {
 		event, err := events.Next()
 		r.must(err)
 		what := wire.EventInfo(event).GetName() + "/"

@@ -62,7 +62,7 @@ func TestABacklogDrainsAtTheLinksRate(t *testing.T) {
 	}
 	// One outage breaks the connection, and the next only goes silent.
 	var up time.Duration
-	for outages := 0; outages < 10; outages++ {
+	for outages := range 10 {
 		l.severed.Store(false)
 		l.stalled.Store(false)
 		began := time.Now()

@@ -56,7 +56,7 @@ func (d *Directory) Size() image.Point { return image.Pt(d.Int(tagWidth, 0), d.I
 func (d *Directory) Image(maxPixels int) (*Image, error) {
 	size := d.Size()
 	m := &Image{
-		Layout: band.Layout{Width: size.X, Height: size.Y, Bands: d.Int(tagSamples, 1)}, file: d.file,
+		Width: size.X, Height: size.Y, Bands: d.Int(tagSamples, 1), file: d.file,
 		compression: d.Int(tagCompression, compressionNone), predictor: d.Int(tagPredictor, predictorNone),
 	}
 	if d.Has(tagDNGVersion) || d.Int(tagSubfileType, 0)&subfileReduced != 0 {

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -35,9 +36,7 @@ func token[T string | []byte](text T) string {
 // first in pieces, which mean nothing until the message that names them is there.
 func (s *Store) putOnce(ctx context.Context, to *stream, subject string, header nats.Header, data []byte) (stored bool, err error) {
 	message := nats.NewMsg(subject)
-	for name, values := range header {
-		message.Header[name] = values
-	}
+	maps.Copy(message.Header, header)
 	if len(data) <= pieceBytes {
 		message.Data = data
 		return s.publishOnce(ctx, to, message)

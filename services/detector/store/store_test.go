@@ -21,7 +21,7 @@ func must(t *testing.T, err error) {
 
 func open(t *testing.T, folder string) *Store {
 	t.Helper()
-	s, err := Open(t.Context(), Config{Folder: folder, Limits: Limits{QueueBytes: 4 << 20, SourceFrames: 8, SourceBytes: 3 << 20, LogBytes: 1 << 20, LogAge: time.Hour}}, zap.NewNop())
+	s, err := Open(t.Context(), Config{Folder: folder, QueueBytes: 4 << 20, SourceFrames: 8, SourceBytes: 3 << 20, LogBytes: 1 << 20, LogAge: time.Hour}, zap.NewNop())
 	must(t, err)
 	return s
 }
