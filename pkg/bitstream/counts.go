@@ -1,7 +1,5 @@
 package bitstream
 
-import "github.com/sparsight/sparsight/pkg/sampling"
-
 // countCell is what later blocks know of a count: the octaves that it would have had at each grade, a byte for each.
 type countCell uint64
 
@@ -42,8 +40,8 @@ func (s *sheet) walkCounts(channel int, in *source, out []token) ([]token, bool)
 	for row := range s.Blocks.Y {
 		// At the chunk's edges, the neighbours that exist stand in for the rest.
 		here, before, lane := s.countRows[row%2], s.countRows[(row+1)%2], row*s.Stride
-		last, counts := before[1], sampling.Row(s.Lattice, s.counts[channel], row)
-		for col, grade := range sampling.Row(s.Lattice, s.grades, row) {
+		last, counts := before[1], s.Row(s.counts[channel], row)
+		for col, grade := range s.Row(s.grades, row) {
 			three, shift := (*[3]countCell)(before[col:]), 8*(grade%Grades)
 			if row == 0 {
 				*three = [3]countCell{last, last, last}

@@ -1,9 +1,6 @@
 package bitstream
 
-import (
-	"github.com/sparsight/sparsight/pkg/kernel/lanewise"
-	"github.com/sparsight/sparsight/pkg/sampling"
-)
+import "github.com/sparsight/sparsight/pkg/kernel/lanewise"
 
 const (
 	// dcOne is a step, in a prediction of DC or its spread. DC's lean is in these units too, which doubles the range of its weights.
@@ -70,7 +67,7 @@ func (s *sheet) walkDCs() bool {
 		// At the chunk's edges, the neighbours that exist stand in for the rest.
 		here, before := s.dcRows[row%2], s.dcRows[(row+1)%2]
 		here[0] = before[1]
-		for col, level := range sampling.Row(s.Lattice, s.levels, row) {
+		for col, level := range s.Row(s.levels, row) {
 			above, pair := (*[3][3]dcCell)(before[col:]), (*[2][3]dcCell)(here[col:])
 			if row == 0 {
 				*above = [3][3]dcCell{pair[0], pair[0], pair[0]}

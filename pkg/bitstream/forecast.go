@@ -42,8 +42,8 @@ func (w *Writer) Survey(m *sampling.Measurements, l Layout) Census {
 		counts, dcs := m.Counts(channel), m.Plane(channel, 0)
 		depth := w.reach(counts)
 		for row := range w.Blocks.Y {
-			changes, last := sampling.Row(w.Lattice, w.changes, row), dcs[max(row-1, 0)*w.Stride]
-			for col, dc := range sampling.Row(w.Lattice, dcs, row) {
+			changes, last := w.Row(w.changes, row), dcs[max(row-1, 0)*w.Stride]
+			for col, dc := range w.Row(dcs, row) {
 				changes[col], last = dc-last, dc
 			}
 		}

@@ -263,7 +263,7 @@ func (b *bill) sum(dst Prices) {
 		clear(dst.Bits[row*dst.Stride:][:regions.X])
 	}
 	for row := range b.Blocks.Y {
-		for col, bits := range sampling.Row(b.Lattice, b.bits, row) {
+		for col, bits := range b.Row(b.bits, row) {
 			dst.Bits[row>>shift*dst.Stride+col>>shift] += bits
 		}
 	}

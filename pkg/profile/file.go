@@ -52,7 +52,7 @@ type tensorReader struct {
 	err  error
 }
 
-func read[T any](r *tensorReader, name string, elements func(safetensors.Tensor) ([]T, error)) []T {
+func (r *tensorReader) read[T any](name string, elements func(safetensors.Tensor) ([]T, error)) []T {
 	t, ok := r.file.Tensors[Prefix+name]
 	if !ok {
 		r.err = cmp.Or(r.err, fmt.Errorf("tensor %s is missing", Prefix+name))
@@ -82,18 +82,18 @@ func FromFile(f *safetensors.File) (*Profile, error) {
 
 func fromTensors(r *tensorReader) (*Profile, error) {
 	floats, words, ints := safetensors.Tensor.Float32s, safetensors.Tensor.Uint16s, safetensors.Tensor.Int32s
-	side, colour := read(r, "block_size", ints), read(r, "colour", floats)
+	side, colour := r.read("block_size", ints), r.read("colour", floats)
 	tables := &bitstream.Tables{
-		Steps:       read(r, "steps", ints),
-		Signs:       read(r, "signs", words),
-		DCTaps:      read(r, "dc_taps", ints),
-		Taps:        read(r, "taps", ints),
-		Frequencies: read(r, "frequencies", words),
+		Steps:       r.read("steps", ints),
+		Signs:       r.read("signs", words),
+		DCTaps:      r.read("dc_taps", ints),
+		Taps:        r.read("taps", ints),
+		Frequencies: r.read("frequencies", words),
 	}
 	var p sampling.Projection
 	for c := range p.Rows {
-		p.Rows[c] = read(r, "rows."+strconv.Itoa(c), floats)
-		tables.Weights[c] = read(r, "weights."+strconv.Itoa(c), words)
+		p.Rows[c] = r.read("rows."+strconv.Itoa(c), floats)
+		tables.Weights[c] = r.read("weights."+strconv.Itoa(c), words)
 	}
 	if r.err != nil {
 		return nil, r.err

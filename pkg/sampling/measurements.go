@@ -21,7 +21,7 @@ func NewLattice(blocks image.Point) Lattice {
 }
 
 // Row returns the lanes of a row of blocks.
-func Row[T any](l Lattice, lanes []T, row int) []T { return lanes[row*l.Stride:][:l.Blocks.X] }
+func (l Lattice) Row[T any](lanes []T, row int) []T { return lanes[row*l.Stride:][:l.Blocks.X] }
 
 // Counter writes how many measurements of a channel to take in each of a row of blocks, from the given one on.
 type Counter func(dst []int16, channel int, first image.Point)
@@ -88,7 +88,7 @@ func (m *Measurements) count(origin image.Point, counter Counter, limits [3]int)
 		clear(m.counts[c])
 		greatest := 0
 		for row := range m.Blocks.Y {
-			counts := Row(m.Lattice, m.counts[c], row)
+			counts := m.Row(m.counts[c], row)
 			counter(counts, c, origin.Add(image.Pt(0, row)))
 			for i, count := range counts {
 				limited := min(int(count), limit)

@@ -208,13 +208,13 @@ func (s *site) open() tab {
 	s.Cleanup(func() { cancel(); free() })
 	s.must(chromedp.Do(ctx, chromedp.Navigate(s.url)))
 	b := tab{s, ctx}
-	evaluate[bool](b, `window.faults = [];
+	b.evaluate[bool](`window.faults = [];
 		for (const kind of ["error", "unhandledrejection", "securitypolicyviolation"]) addEventListener(kind, (e) => faults.push(kind + ": " + (e.message ?? e.reason ?? e.violatedDirective)));
 		window.$ = (selector) => document.querySelector(selector);
 		window.all = (selector) => [...document.querySelectorAll(selector)];
 		true`)
 	s.Cleanup(func() {
-		if faults := evaluate[[]string](b, "faults"); len(faults) > 0 {
+		if faults := b.evaluate[[]string]("faults"); len(faults) > 0 {
 			s.Errorf("the page had faults: %q", faults)
 		}
 	})
@@ -222,7 +222,7 @@ func (s *site) open() tab {
 	return b
 }
 
-func evaluate[T any](b tab, expression string) T {
+func (b tab) evaluate[T any](expression string) T {
 	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
@@ -236,9 +236,9 @@ func evaluate[T any](b tab, expression string) T {
 func (b tab) await(format string, values ...any) {
 	b.Helper()
 	condition := fmt.Sprintf(format, values...)
-	for deadline := time.Now().Add(patience); !evaluate[bool](b, "Boolean("+condition+")"); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); !b.evaluate[bool]("Boolean(" + condition + ")"); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			b.Fatalf("gave up waiting for %s; the page says:\n%s", condition, evaluate[string](b, "document.body.innerText"))
+			b.Fatalf("gave up waiting for %s; the page says:\n%s", condition, b.evaluate[string]("document.body.innerText"))
 		}
 	}
 }
@@ -254,17 +254,17 @@ func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
 func (b tab) click(selector string) {
 	b.Helper()
 	b.await("$(%q)?.offsetParent", selector)
-	at := evaluate[[]float64](b, fmt.Sprintf(`{ const r = $(%q).getBoundingClientRect(); [r.x + r.width / 2, r.y + r.height / 2] }`, selector))
+	at := b.evaluate[[]float64](fmt.Sprintf(`{ const r = $(%q).getBoundingClientRect(); [r.x + r.width / 2, r.y + r.height / 2] }`, selector))
 	b.do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
 func (b tab) choose(selector, value string) {
-	evaluate[bool](b, fmt.Sprintf(`$(%q).value = %q; ["input", "change"].every((kind) => $(%[1]q).dispatchEvent(new Event(kind)))`, selector, value))
+	b.evaluate[bool](fmt.Sprintf(`$(%q).value = %q; ["input", "change"].every((kind) => $(%[1]q).dispatchEvent(new Event(kind)))`, selector, value))
 }
 
 // settle waits until the picture has all that it wants.
 func (b tab) settle() {
-	evaluate[bool](b, `new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))`)
+	b.evaluate[bool](`new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(() => done(true))))`)
 	b.await(`$("#view").ariaBusy === "false"`)
 }
 

@@ -35,7 +35,7 @@ func TestMasksArePaintedAndDownloaded(t *testing.T) {
 
 // pixelAt is the colour shown at a place of a square frame that is fitted to the view.
 func (b tab) pixelAt(at box.Point, side float32) []float64 {
-	return evaluate[[]float64](b, fmt.Sprintf(`{
+	return b.evaluate[[]float64](fmt.Sprintf(`{
 		const view = $("#view"), span = 0.96 * Math.min(view.width, view.height);
 		[...view.getContext("2d").getImageData(view.width / 2 + %v * span, view.height / 2 + %v * span, 1, 1).data]
 	}`, at.X/side-0.5, at.Y/side-0.5))

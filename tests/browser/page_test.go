@@ -27,10 +27,10 @@ func grid() *sparsightv1.Georeference {
 
 // download returns the file that a button saves.
 func (b tab) download(button string) string {
-	evaluate[bool](b, `window.saved = null; URL.createObjectURL = (blob) => { saved = blob; return "#" }; HTMLAnchorElement.prototype.click = () => {}; true`)
+	b.evaluate[bool](`window.saved = null; URL.createObjectURL = (blob) => { saved = blob; return "#" }; HTMLAnchorElement.prototype.click = () => {}; true`)
 	b.click(button)
 	b.await("saved")
-	return evaluate[string](b, "saved.text()")
+	return b.evaluate[string]("saved.text()")
 }
 
 func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
@@ -47,10 +47,10 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 	info := one.send("airfield.tif", airfield, grid())
 	b.await(`$("#name").textContent === "airfield.tif" && all("#frames li").length === 3 && all("#objects li").length === %d`, len(airfield.Objects))
 	b.await(`$("#frames li").innerText.includes("%.1f kB")`, math.Round(float64(info.GetSizeBytes())/100)/10)
-	if evaluate[bool](b, `all("img").length !== 1 || all("b").some((e) => e.textContent === "two")`) {
+	if b.evaluate[bool](`all("img").length !== 1 || all("b").some((e) => e.textContent === "two")`) {
 		t.Error("a name became markup")
 	}
-	evaluate[bool](b, `$("#alert").hidden = true`)
+	b.evaluate[bool](`$("#alert").hidden = true`)
 	b.screenshot("live")
 
 	rows, err := csv.NewReader(strings.NewReader(b.download("#all-csv"))).ReadAll()
@@ -75,7 +75,7 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 
 	// The frame is fitted to the view. A click on an object picks it, wherever the keys have moved it.
 	b.click("#fit")
-	view := evaluate[[]float64](b, `{ $("#view").focus(); const r = $("#view").getBoundingClientRect(); [r.x, r.y, r.width, r.height] }`)
+	view := b.evaluate[[]float64](`{ $("#view").focus(); const r = $("#view").getBoundingClientRect(); [r.x, r.y, r.width, r.height] }`)
 	scale := 0.96 * min(view[2]/1100, view[3]/800)
 	b.do(chromedp.KeyEvent("-"))
 	scale /= 1.5
@@ -107,10 +107,10 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 	b.await(`$("#frames b").textContent === "small-54"`)
 	b.choose("#source", "")
 	b.await(`all("#frames li").length === 50`)
-	evaluate[bool](b, `$("#older").scrollIntoView(); true`)
+	b.evaluate[bool](`$("#older").scrollIntoView(); true`)
 	b.click("#older")
 	b.await(`all("#frames li").length === 58 && $("#older").hidden`)
-	evaluate[bool](b, `$("#frames li:last-child").scrollIntoView(); true`)
+	b.evaluate[bool](`$("#frames li:last-child").scrollIntoView(); true`)
 	b.click("#frames li:last-child button")
 	b.await(`$("#name").textContent === %q && $("#notice").hidden`, markup)
 }
@@ -118,7 +118,7 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 // likeness is the PSNR between the middle of what the page shows, zoomed to a closer look at area, and the original.
 func (b tab) likeness(original image.Image, area image.Rectangle) float64 {
 	b.settle()
-	shown, err := png.Decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(evaluate[string](b, `$("#view").toDataURL().split(",")[1]`))))
+	shown, err := png.Decode(base64.NewDecoder(base64.StdEncoding, strings.NewReader(b.evaluate[string](`$("#view").toDataURL().split(",")[1]`))))
 	b.must(err)
 	size := shown.Bounds().Size()
 	scale := min(8, 0.7*min(float64(size.X)/float64(area.Dx()), float64(size.Y)/float64(area.Dy())))
@@ -171,7 +171,7 @@ func TestACloserLookArrivesSharperAfterAnOutage(t *testing.T) {
 	after := b.likeness(port.Image.RGBA(), area)
 	b.click("#boxes")
 	b.screenshot("closer")
-	if t.Logf("PSNR on the screen: %.1f dB before, and %.1f dB after; %s", before, after, evaluate[string](b, `$("#looks").innerText`)); after < before+5 {
+	if t.Logf("PSNR on the screen: %.1f dB before, and %.1f dB after; %s", before, after, b.evaluate[string](`$("#looks").innerText`)); after < before+5 {
 		t.Error("the closer look is not clearly sharper")
 	}
 	b.await(`$("#frames b").textContent === "backlog-%d" && all("#frames li").length === %d`, backlog-1, 1+backlog)

@@ -333,7 +333,7 @@ func (s *site) metric(p *process, series string) float64 {
 	return 0
 }
 
-func parseJSON[T any](s *site, data []byte) (value T) {
+func (s *site) parseJSON[T any](data []byte) (value T) {
 	s.Helper()
 	s.must(json.Unmarshal(data, &value))
 	return value

@@ -138,7 +138,7 @@ func (t *trial) run(subscribers string, frames, rounds int, faults map[string]fu
 	watched := &ledger{results: map[string]int{}}
 	for _, line := range t.watch.output() {
 		if strings.HasPrefix(line, "{") {
-			watched.results[parseJSON[struct{ Name string }](t.site, []byte(line)).Name]++
+			watched.results[t.parseJSON[struct{ Name string }]([]byte(line)).Name]++
 		} else if !strings.Contains(line, "watching") && !strings.Contains(line, "resume") {
 			watched.others = append(watched.others, line)
 		}

@@ -69,7 +69,7 @@ func TestPrometheusHasEverySeriesThatTheDashboardAndAlertsName(t *testing.T) {
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		s.must(err)
-		answer := parseJSON[prometheusAnswer](s, body)
+		answer := s.parseJSON[prometheusAnswer](body)
 		if answer.Status != "success" {
 			t.Errorf("%s: %s", path, answer.Error)
 		}
@@ -91,7 +91,7 @@ func TestPrometheusHasEverySeriesThatTheDashboardAndAlertsName(t *testing.T) {
 	type dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	for _, panel := range parseJSON[dashboard](s, []byte(s.shipped("deploy", "grafana", "dashboards", "sparsight.json"))).Panels {
+	for _, panel := range s.parseJSON[dashboard]([]byte(s.shipped("deploy", "grafana", "dashboards", "sparsight.json"))).Panels {
 		for _, target := range panel.Targets {
 			if expressions = append(expressions, target.Expr); len(query(target.Expr)) == 0 {
 				t.Errorf("a panel would be empty: %s", target.Expr)
