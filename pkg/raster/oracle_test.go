@@ -65,7 +65,7 @@ func compareWithGDAL(t *testing.T, folder string, atLeast int) {
 			check(t, err)
 			r.sampleType = map[string]band.Type{
 				"int8": band.Int8, "uint16": band.Uint16, "int16": band.Int16, "uint32": band.Uint32, "int32": band.Int32,
-				"float32": band.Float32, "float64": band.Float64,
+				"float16": band.Float16, "float32": band.Float32, "float64": band.Float64,
 			}[r.Type]
 			s, err := openScene(r.Path, Options{Threads: 3}, MaxPixels)
 			check(t, err)
