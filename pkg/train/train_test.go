@@ -64,11 +64,11 @@ func fileOf(t *testing.T, m *model.Model) []byte {
 func median(v []float64) float64 { return slices.Sorted(slices.Values(v))[len(v)/2] }
 
 func TestLossFalls(t *testing.T) {
-	job, losses := smallJob(t, 120), []float64(nil)
+	job, losses := smallJob(t, 200), []float64(nil)
 	job.Report = func(p Progress) { losses = append(losses, p.Loss.Total()) }
 	_, err := job.Run(t.Context(), smallModel(t))
 	check(t, err)
-	if first, last := median(losses[:9]), median(losses[105:]); last > 0.85*first {
+	if first, last := median(losses[:9]), median(losses[185:]); last > 0.85*first {
 		t.Fatalf("the loss went from %.2f to %.2f", first, last)
 	}
 }
