@@ -106,7 +106,7 @@ func TestFramesArriveAndCanBeFilteredAndDownloaded(t *testing.T) {
 	}
 	b.await(`$("#frames b").textContent === "small-54"`)
 	b.choose("#source", "")
-	b.await(`all("#frames li").length === 50`)
+	b.await(`all("#frames li").length === 50 && !$("#older").hidden`)
 	b.evaluate[bool](`$("#older").scrollIntoView(); true`)
 	b.click("#older")
 	b.await(`all("#frames li").length === 58 && $("#older").hidden`)

@@ -24,8 +24,10 @@ export class Feed {
   }
 
   restart(query) {
-    [this.#query, this.#log, this.#until, this.#mostRows] = [query, undefined, 0, usualRows];
+    [this.#query, this.#log, this.#until, this.#more, this.#mostRows] = [query, undefined, 0, false, usualRows];
     this.#era++;
+    // The rows stay until the next answer replaces them, which would also drop older ones asked for meanwhile.
+    byId("older").hidden = true;
   }
 
   async poll() {
