@@ -8,14 +8,11 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import numpy as np
 import numpy.typing as npt
 
 Pixels = npt.NDArray[np.uint8]
-Source = TypeVar("Source")
-Input = TypeVar("Input")
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,7 @@ class Spec:
 
 
 @dataclass(frozen=True)
-class Peer(Generic[Source, Input]):
+class Peer[Source, Input]:
     """Only `run` is timed. It returns the size of the coded picture, or 0 where there is none."""
 
     note: str
@@ -84,7 +81,7 @@ def rest() -> dict[str, float]:
     sys.exit("the peer's threads never go idle: unset OMP_WAIT_POLICY and the like")
 
 
-def serve(start: Callable[[Spec], Peer[Source, Input]]) -> None:
+def serve[Source, Input](start: Callable[[Spec], Peer[Source, Input]]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Whatever a library prints must not pass for an answer.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w", buffering=1)
