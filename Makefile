@@ -40,13 +40,17 @@ $(PEERS_VENV)/%.installed: tests/peers/requirements-%.txt $(PEERS_VENV)/pyvenv.c
 gpu-check:
 	tests/cuda/bundle out/gpu-check
 
+# The tools compile in half the time without inlining, debug information and frequent collections.
+# The standard library keeps its usual flags, so that it is compiled once for them and for us.
+TOOL_FLAGS := -gcflags='all=-l -dwarf=false' -gcflags=std= -ldflags='-s -w'
+
 # $(call tool,NAME,PACKAGE,VERSION) installs a tool, and again when its version changes.
 define tool
 .PHONY: tool-$(1)
 tools: tool-$(1)
 tool-$(1): .tools/$(1).$(3)
 .tools/$(1).$(3):
-	GOBIN="$(TOOLS)" go install $(2)@$(3)
+	GOGC=400 GOBIN="$(TOOLS)" go install $(TOOL_FLAGS) $(2)@$(3)
 	@rm -f .tools/$(1).v* && touch $$@
 endef
 
