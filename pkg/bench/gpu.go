@@ -29,7 +29,7 @@ func gpuComparisons(cores int) []comparison {
 		peer := func(way string, captured bool) contender {
 			return contender{
 				name: fmt.Sprintf("PyTorch, %s, batch %d", way, batch), script: "bench_torch_network.py",
-				settings: settings{Job: siftBatch, Batch: batch, Captured: captured},
+				Job: siftBatch, Batch: batch, Captured: captured,
 			}
 		}
 		eager, captured := peer("eager", false), peer("CUDA graph", true)

@@ -35,7 +35,7 @@ func TestTheGPUGoalsAreJudged(t *testing.T) {
 	for i, c := range gpuComparisons(1) {
 		var workers []*worker
 		for k, one := range c.contenders {
-			workers = append(workers, &worker{contender: one, greeting: greeting{GPU: "G"}, passes: []pass{{Seconds: milliseconds[i][k] / 1000}}})
+			workers = append(workers, &worker{contender: one, GPU: "G", passes: []pass{{Seconds: milliseconds[i][k] / 1000}}})
 		}
 		for _, goal := range summariseComparison(c, inputs{}, workers).Goals {
 			verdicts = append(verdicts, goal.Met)

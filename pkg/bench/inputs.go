@@ -140,7 +140,7 @@ func (s *stage) writePicture(p picture, img *raster.Image) (err error) {
 	}
 	files := map[string][]byte{p.pixels(): img.Pix, p.jpeg(): coded.Bytes()}
 	for _, sampler := range []string{"", sampling.Entropy.String()} {
-		if files[p.frame(sampler)], err = encode(s.encoder, img, spec{settings: settings{Sampler: sampler}}.options()); err != nil {
+		if files[p.frame(sampler)], err = encode(s.encoder, img, spec{Sampler: sampler}.options()); err != nil {
 			return err
 		}
 	}

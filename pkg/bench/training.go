@@ -66,8 +66,8 @@ func newTrainer(ctx context.Context, s spec, backend engine.Backend) (*train.Tra
 	set := &dataset.Set{Classes: m.Classes, Samples: s.Scenes}
 	watched := &watcher{Backend: backend}
 	trainer, err := train.NewTrainer(ctx, train.Job{
-		Recipe: train.Recipe{Steps: math.MaxInt32, Seed: 1, Batch: batchCrops, Sampler: sampling.Entropy.String(), Float32: s.Numbers == engine.Float32.String()},
-		Data:   set, Backend: watched, Threads: s.Threads, CacheBytes: math.MaxInt64,
+		Steps: math.MaxInt32, Seed: 1, Batch: batchCrops, Sampler: sampling.Entropy.String(), Float32: s.Numbers == engine.Float32.String(),
+		Data: set, Backend: watched, Threads: s.Threads, CacheBytes: math.MaxInt64,
 	}, m)
 	return trainer, watched, err
 }

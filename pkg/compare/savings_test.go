@@ -3,8 +3,6 @@ package compare
 import (
 	"strings"
 	"testing"
-
-	"github.com/sparsight/sparsight/pkg/eval"
 )
 
 // curveOf takes pairs of bits per pixel and mAP50:95. A fifth of a rival's bytes are container.
@@ -14,7 +12,7 @@ func curveOf(t *testing.T, name string, pairs ...float64) Curve {
 	check(t, err)
 	curve := Curve{Name: name, contender: chosen[0]}
 	for i := 0; i < len(pairs); i += 2 {
-		p := Point{Report: eval.Report{BitsPerPixel: pairs[i], MAP5095: pairs[i+1] / 100, Bytes: 100}}
+		p := Point{BitsPerPixel: pairs[i], MAP5095: pairs[i+1] / 100, Bytes: 100}
 		if curve.contender.isRival() {
 			p.ContainerBytes = 20
 		}

@@ -88,7 +88,7 @@ func TestAnUprightClassHasNoMask(t *testing.T) {
 // requireOverflowsToFail poisons each of a head's layers in turn.
 func requireOverflowsToFail(t *testing.T, fresh func() *model.Model, layers string) {
 	t.Helper()
-	for _, layer := range strings.Fields(layers) {
+	for layer := range strings.FieldsSeq(layers) {
 		m := fresh()
 		weightOf(m, "head."+layer+".filter").Data[0] = float32(math.NaN())
 		if _, err := load(t, m, cpu.New(1)).Detect(t.Context(), drawn(1, 32, 32), DefaultMinScore); !errors.Is(err, ErrNotFinite) {

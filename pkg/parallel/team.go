@@ -23,7 +23,7 @@ type Team struct {
 // NewTeam returns a team of Threads(threads) workers, of which the caller is one.
 func NewTeam(threads int) *Team {
 	workers := Threads(threads)
-	t := &Team{loop: loop{shares: make([]share, workers), done: make(chan struct{}, 1)}, awake: make([]atomic.Bool, workers)}
+	t := &Team{shares: make([]share, workers), done: make(chan struct{}, 1), awake: make([]atomic.Bool, workers)}
 	for worker := range workers {
 		t.helpers = append(t.helpers, func() { t.help(worker) })
 	}

@@ -53,7 +53,7 @@ func digest(set *dataset.Set) string {
 // states presents the optimisers' own memory as parameters to store.
 func (t *course) states() (states []*nn.Param) {
 	for _, o := range t.pupil.optimisers() {
-		states = append(states, &nn.Param{Name: o.param.Name, Tensor: nn.Tensor{Shape: nn.Shape{1, 1, 1, len(o.state)}, Data: o.state}})
+		states = append(states, &nn.Param{Name: o.param.Name, Shape: nn.Shape{1, 1, 1, len(o.state)}, Data: o.state})
 	}
 	return states
 }

@@ -58,7 +58,7 @@ func TestLabelsMustSuitTheHead(t *testing.T) {
 		"only the classify head": Job{Data: scenes}.checkLabels(model.DefaultDesign()),
 		"labels objects":         Job{Data: objects}.checkLabels(classifier),
 		"two or more":            Job{Data: &dataset.Set{Format: dataset.ClassFolders, Classes: []string{"a"}}}.checkLabels(classifier),
-		"no learned sampler":     Job{Data: scenes, Recipe: Recipe{Sampler: "learned"}}.checkLabels(classifier),
+		"no learned sampler":     Job{Data: scenes, Sampler: "learned"}.checkLabels(classifier),
 		"are for detectors":      Job{Data: scenes, Backgrounds: []string{"a.png"}}.checkLabels(classifier),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {

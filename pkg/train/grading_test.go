@@ -15,7 +15,7 @@ import (
 func TestWorthFollowsFrailtyRarityAndSmallness(t *testing.T) {
 	small, large := box.Box{X1: 16, Y1: 16}, box.Box{X1: 48, Y1: 48} // one region and four, with their margins
 	objects := []dataset.Object{{Class: 0, Box: small}, {Class: 1, Box: small}, {Class: 3, Box: small}, {Class: 3, Box: small}}
-	worths := appraise(newSource([]picture{{Sample: dataset.Sample{Objects: objects}}}, 4), []float64{0.2, 0.4, 0.9, 0.2})
+	worths := appraise(newSource([]picture{{Objects: objects}}, 4), []float64{0.2, 0.4, 0.9, 0.2})
 	for _, c := range []struct {
 		target
 		ratio float64

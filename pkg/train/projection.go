@@ -27,7 +27,7 @@ func newProjectionLearner(m *model.Model) *projectionLearner {
 	for channel, rows := range projection.Counts() {
 		shape := nn.Shape{1, 1, rows, projection.BlockSize * projection.BlockSize}
 		l.optimisers[channel] = newOptimiser(&nn.Param{
-			Name: fmt.Sprint("projection.", channel), Role: nn.Direct, Tensor: nn.Tensor{Shape: shape, Data: projection.Rows[channel]},
+			Name: fmt.Sprint("projection.", channel), Role: nn.Direct, Shape: shape, Data: projection.Rows[channel],
 		})
 	}
 	return l

@@ -120,7 +120,7 @@ func drawnSource(classes []string, threads int) *source {
 	pictures := make([]picture, count)
 	parallel.For(threads, count, func(_, i int) {
 		drawn := scene.Draw(uint64(firstSeed+i), side, side)
-		pictures[i] = picture{Sample: dataset.Sample{Width: side, Height: side}, pixels: drawn.Image}
+		pictures[i] = picture{Width: side, Height: side, pixels: drawn.Image}
 		for _, object := range drawn.Objects {
 			if object.Class = matches[object.Class]; object.Class >= 0 {
 				pictures[i].Objects = append(pictures[i].Objects, object)

@@ -38,7 +38,7 @@ func smallJob(t *testing.T, steps int) Job {
 		set.Samples = append(set.Samples, dataset.Sample{Path: path, Width: 320, Height: 320, Objects: drawn.Objects})
 	}
 	return Job{
-		Recipe: Recipe{Steps: steps, Seed: 1, Batch: 3}, Data: set, Backend: cpu.New(0),
+		Steps: steps, Seed: 1, Batch: 3, Data: set, Backend: cpu.New(0),
 		CacheBytes: 1 << 30, Checkpoint: filepath.Join(dir, "checkpoint"), CheckpointEvery: math.MaxInt64,
 	}
 }

@@ -40,7 +40,7 @@ const (
 
 func compileKernels(nvrtc *nvidia.NVRTC, capability int, half bool) (binary []byte, log string, err error) {
 	source := deviceSource + valuesSource + transferSource + pointwiseSource + mobileSource + attentionSource + smoothSource + backboneSource + roiAlignSource + queriesSource + normaliseSource
-	return nvrtc.Build(source, capability, "--std=c++17", fmt.Sprint("-DHALF=", flag(half)))
+	return nvrtc.Build(source, capability, "--std=c++20", fmt.Sprint("-DHALF=", flag(half)))
 }
 
 // loadKernels compiles the kernels for a number type, the first time that a plan needs them.
